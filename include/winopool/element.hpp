@@ -1,0 +1,21 @@
+// The element types that tensors and weights may have.
+#pragma once
+
+#include <Eigen/Core>
+#include <concepts>
+#include <string_view>
+
+namespace winopool {
+
+using f16 = Eigen::half;
+using bf16 = Eigen::bfloat16;
+
+template <class T>
+concept Element = std::same_as<T, float> || std::same_as<T, f16> || std::same_as<T, bf16>;
+
+template <Element T>
+inline constexpr std::string_view element_name = std::same_as<T, float> ? "f32"
+                                                 : std::same_as<T, f16> ? "f16"
+                                                                        : "bf16";
+
+}  // namespace winopool

@@ -1,0 +1,53 @@
+// How bad arguments are reported: as a reason to return, or as an exception made from that reason.
+#pragma once
+
+#include <concepts>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace winopool {
+
+/// Thrown for a bad argument, before any output is written.
+class Error : public std::invalid_argument {
+ public:
+  using std::invalid_argument::invalid_argument;
+};
+
+/// What a `check` returns: why the arguments would be refused, or nothing if they are fine.
+using Refusal = std::optional<std::string>;
+
+namespace detail {
+
+inline std::string to_string(std::string_view text) { return std::string(text); }
+template <std::integral I>
+std::string to_string(I number) {
+  return std::to_string(number);
+}
+
+/// Joins text, numbers and anything with a `to_string` into one message.
+template <class... Parts>
+[[gnu::cold, gnu::noinline]] std::string concat(const Parts&... parts) {
+  std::string text;
+  ((text += to_string(parts)), ...);
+  return text;
+}
+
+[[noreturn]] inline void fail(const std::string& reason) {
+#ifdef __cpp_exceptions
+  throw Error(reason);
+#else
+  std::fprintf(stderr, "winopool: %s\n", reason.c_str());
+  std::abort();
+#endif
+}
+
+inline void require(const Refusal& refusal) {
+  if (refusal) fail(*refusal);
+}
+
+}  // namespace detail
+}  // namespace winopool

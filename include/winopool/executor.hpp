@@ -1,0 +1,139 @@
+// How an operator borrows the caller's threads. The library starts none of its own.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <latch>
+#include <memory>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+#include "winopool/error.hpp"
+#include "winopool/index.hpp"
+
+namespace winopool {
+
+/// A cheap, copyable reference to the work of one call: `task(i)` does share i. It never throws.
+class Task {
+ public:
+  template <class Function>
+    requires(!std::same_as<Function, Task>)
+  explicit Task(const Function& function)
+      : function_(std::addressof(function)),
+        call_([](const void* f, int i) { (*static_cast<const Function*>(f))(i); }) {}
+
+  void operator()(int i) const { call_(function_, i); }
+
+ private:
+  const void* function_;
+  void (*call_)(const void*, int);
+};
+
+/// Any pool of the caller's. `run(count, task)` calls `task(i)` once for each i in [0, count), in any order
+/// and on any threads, and returns when all have finished. `count` never exceeds `workers()`.
+template <class Pool>
+concept WorkerPool = requires(Pool& pool, int count, Task task) {
+  { pool.workers() } -> std::convertible_to<int>;
+  pool.run(count, task);
+};
+
+/// `Eigen::ThreadPool` and its interface.
+template <class Pool>
+concept EigenPool = requires(Pool& pool) {
+  pool.Schedule([] {});
+  pool.NumThreads();
+  pool.CurrentThreadId();
+};
+
+/// A reference to a pool, which must outlive it. The default runs on the calling thread.
+class Executor {
+ public:
+  Executor() = default;
+
+  template <class Pool>
+    requires(!std::same_as<std::remove_const_t<Pool>, Executor> && (WorkerPool<Pool> || EigenPool<Pool>))
+  Executor(Pool& pool) : pool_(std::addressof(pool)), run_(run_on<Pool>) {
+    if constexpr (WorkerPool<Pool>) {
+      workers_ = std::max(static_cast<int>(pool.workers()), 1);
+    } else {
+      workers_ = std::max(pool.NumThreads(), 1);
+    }
+  }
+
+  [[nodiscard]] int workers() const { return workers_; }
+
+  /// Calls `function(i)` for each i in [0, count), where `count` is at most `workers()`.
+  template <class Function>
+  void run(Index count, const Function& function) const {
+    if (count == 1) function(0);
+    if (count > 1) run_(pool_, static_cast<int>(count), Task(function));
+  }
+
+ private:
+  using Run = void (*)(const void* pool, int count, Task task);
+
+  Executor(int workers, Run how) : run_(how), workers_(workers) {}
+
+  template <class Pool>
+  static void run_on(const void* erased, int count, Task task) {
+    Pool& pool = *const_cast<Pool*>(static_cast<const Pool*>(erased));
+    if constexpr (WorkerPool<Pool>) {
+      pool.run(count, task);
+    } else if (pool.CurrentThreadId() >= 0) {
+      // A pool thread that waited for the others could be waiting for itself.
+      for (int i = 0; i < count; ++i) task(i);
+    } else {
+      struct Job {
+        Task task;
+        std::latch done;
+      } job{task, std::latch(count - 1)};
+      for (int i = 1; i < count; ++i)
+        pool.Schedule([&job, i] {  // small enough for std::function to hold without allocating
+          job.task(i);
+          job.done.count_down();
+        });
+      task(0);
+      job.done.wait();
+    }
+  }
+
+#ifdef _OPENMP
+  friend Executor openmp(int threads);
+#endif
+
+  const void* pool_ = nullptr;
+  Run run_ = nullptr;
+  int workers_ = 1;
+};
+
+#ifdef _OPENMP
+/// Runs on OpenMP's threads.
+inline Executor openmp(int threads = omp_get_max_threads()) {
+  if (threads < 1) detail::fail(detail::concat("threads is ", threads, ", but must be 1 or more"));
+  return {threads, [](const void* /*pool*/, int count, Task task) {
+#pragma omp parallel for num_threads(count) schedule(static, 1)
+            for (int i = 0; i < count; ++i) task(i);
+          }};
+}
+#else
+template <bool compiled_with_openmp = false>
+Executor openmp(int /*threads*/ = 0) {
+  static_assert(compiled_with_openmp, "wp::openmp() needs OpenMP: compile with -fopenmp");
+  return {};
+}
+#endif
+
+namespace detail {
+
+/// How many workers a job deserves. Waking one and joining it costs a few microseconds, so each should
+/// have several times that to do.
+inline Index useful_workers(double cycles, Index available) {
+  constexpr double least_cycles_per_worker = 20'000;
+  return static_cast<Index>(
+      std::clamp(cycles / least_cycles_per_worker, 1.0, static_cast<double>(std::max<Index>(available, 1))));
+}
+
+}  // namespace detail
+}  // namespace winopool
