@@ -1,0 +1,106 @@
+// The few vector operations of pooling that differ between instruction sets.
+#pragma once
+
+#include "winopool/simd.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA::pooling {
+
+#if defined(WINOPOOL_NEON) || defined(WINOPOOL_SVE)
+
+/// The largest in each lane, or NaN if any is.
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b) { return xsimd::max(a, b); }
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) { return largest(a, largest(b, c)); }
+
+#else
+
+/// x86's max returns its second operand if either is NaN. This makes `v` NaN wherever `a` or `b` is.
+[[gnu::always_inline]] inline Vec with_nans_of(Vec v, Vec a, Vec b) {
+#if XSIMD_WITH_AVX512F
+  return _mm512_mask_add_ps(v, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), a, b);
+#elif XSIMD_WITH_AVX
+  return _mm256_or_ps(v, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+#else
+  return _mm_or_ps(v, _mm_cmpunord_ps(a, b));
+#endif
+}
+
+/// Not `xsimd::max`, which does not promise an order of operands.
+[[gnu::always_inline]] inline Vec max_or_second(Vec a, Vec b) {
+#if XSIMD_WITH_AVX512F
+  return _mm512_maskz_max_ps(0xffff, a, b);
+#elif XSIMD_WITH_AVX
+  return _mm256_max_ps(a, b);
+#else
+  return _mm_max_ps(a, b);
+#endif
+}
+
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b) { return with_nans_of(max_or_second(a, b), a, b); }
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) {
+  return with_nans_of(max_or_second(max_or_second(b, c), a), b, c);
+}
+
+#endif
+
+/// 0, 1, 2, ...
+[[gnu::always_inline]] inline IntVec lane_numbers() {
+  static constexpr auto numbers = [] {
+    Array<std::int32_t, lanes> all{};
+    for (std::int32_t i = 0; i < lanes; ++i) all[i] = i;
+    return all;
+  }();
+  return IntVec::load_unaligned(numbers.begin());
+}
+
+/// The even (0) or odd (1) lanes of `low`, then those of `high`.
+template <int parity>
+[[gnu::always_inline]] inline Vec alternate_lanes(Vec low, Vec high) {
+#if defined(WINOPOOL_SVE)
+  return Vec(parity == 0 ? svuzp1_f32(low.data, high.data) : svuzp2_f32(low.data, high.data));
+#elif defined(WINOPOOL_NEON)
+  return parity == 0 ? vuzp1q_f32(low, high) : vuzp2q_f32(low, high);
+#elif XSIMD_WITH_AVX512F
+  return _mm512_permutex2var_ps(low, lane_numbers() + lane_numbers() + IntVec(parity), high);
+#elif XSIMD_WITH_AVX
+  return _mm256_shuffle_ps(_mm256_permute2f128_ps(low, high, 0x20), _mm256_permute2f128_ps(low, high, 0x31),
+                           parity == 0 ? 0x88 : 0xdd);
+#else
+  return _mm_shuffle_ps(low, high, parity == 0 ? 0x88 : 0xdd);
+#endif
+}
+
+/// A whole vector, as `load_vec` gives it.
+template <Element T>
+[[gnu::always_inline]] inline Vec widen(const T* from) {
+#ifdef WINOPOOL_AVX2
+  if constexpr (std::same_as<T, bf16>) {  // the broadcast is free, which leaves one operation of two
+    const __m256i both = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+    return _mm256_castsi256_ps(
+        _mm256_shuffle_epi8(both, _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1,
+                                                    0xb0a, -1, 0xd0c, -1, 0xf0e)));
+  }
+#endif
+  return load_vec(from);
+}
+
+/// Stores a whole vector of values that T holds exactly, so that bf16 needs no rounding.
+template <Element T>
+[[gnu::always_inline]] inline void store_exact(T* to, Vec v) {
+  if constexpr (std::same_as<T, bf16>) {
+    [[maybe_unused]] const Bits bits = xsimd::bitwise_cast<std::uint32_t>(v) >> 16;
+#if defined(WINOPOOL_AVX512)
+    return _mm512_mask_cvtepi32_storeu_epi16(to, first_lanes(lanes), bits);
+#elif defined(WINOPOOL_AVX2)
+    return _mm_storeu_si128(
+        reinterpret_cast<__m128i*>(to),
+        _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1)));
+#elif defined(WINOPOOL_SVE)
+    return svst1h_u32(svptrue_b32(), reinterpret_cast<std::uint16_t*>(to), bits.data);
+#elif defined(WINOPOOL_NEON)
+    return vst1_u16(reinterpret_cast<std::uint16_t*>(to), vmovn_u32(bits));
+#endif
+  }
+  store_vec(to, v);
+}
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

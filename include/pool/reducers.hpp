@@ -1,0 +1,78 @@
+// The arithmetic of each kind of pooling. Kernels know nothing of it but this:
+//
+//   State                   a partial result for each lane
+//   empty                   the result of a window with no element
+//   State lift(Vec)         the partial result of one element
+//   State merge(a, b[, c])  associative and commutative, since kernels take a window in any order
+//   finish, store           the last steps of a pass
+//   Rest                    the reducer that carries on from stored partial results
+#pragma once
+
+#include <limits>
+
+#include "pool/lanes.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA::pooling {
+
+template <Index n, class Body>
+[[gnu::always_inline]] inline void unrolled(const Body& body) {
+  WINOPOOL_UNROLL
+  for (Index i = 0; i < n; ++i) body(i);
+}
+
+/// What a pass does to a sum before it stores it.
+struct Finish {
+  float scale = 1;
+  const float* scales = nullptr;  ///< if given, one for each element of a row, in place of `scale`
+  bool root = false;
+};
+
+struct Max {
+  using State = Vec;
+  using Rest = Max;
+  static constexpr float empty = -std::numeric_limits<float>::infinity();
+
+  [[gnu::always_inline]] static State lift(Vec x) { return x; }
+  [[gnu::always_inline]] static State merge(State a, State b) { return largest(a, b); }
+  [[gnu::always_inline]] static State merge(State a, State b, State c) { return largest(a, b, c); }
+
+  template <Index n, class Where>
+  [[gnu::always_inline]] static void finish(Array<State, n>& /*states*/, const Finish& /*how*/,
+                                            const Where& /*where*/) {}
+  template <class T>
+  [[gnu::always_inline]] static void store(T* to, State state) {
+    store_exact(to, state);
+  }
+};
+
+struct Sum {
+  using State = Vec;
+  using Rest = Sum;
+  static constexpr float empty = 0;
+
+  [[gnu::always_inline]] static State lift(Vec x) { return x; }
+  [[gnu::always_inline]] static State merge(State a, State b) { return a + b; }
+  [[gnu::always_inline]] static State merge(State a, State b, State c) { return a + (b + c); }
+
+  /// State i belongs at element `where(i)` of its row.
+  template <Index n, class Where>
+  [[gnu::always_inline]] static void finish(Array<State, n>& states, const Finish& how, const Where& where) {
+    if (how.root) [[unlikely]] {
+      unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = xsimd::sqrt(states[i]); });
+    } else if (how.scales != nullptr) {
+      unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] *= load_vec(how.scales + where(i)); });
+    } else {
+      unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] *= Vec(how.scale); });
+    }
+  }
+  template <class T>
+  [[gnu::always_inline]] static void store(T* to, State state) {
+    store_vec(to, state);
+  }
+};
+
+struct SumOfSquares : Sum {
+  [[gnu::always_inline]] static State lift(Vec x) { return x * x; }
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA::pooling
