@@ -15,6 +15,15 @@
 
 namespace winopool {
 
+namespace detail {
+
+inline Refusal check_threads(int threads) {
+  if (threads < 1) return concat("threads is ", threads, ", but must be 1 or more");
+  return {};
+}
+
+}  // namespace detail
+
 /// A cheap, copyable reference to the work of one call: `task(i)` does share i. It never throws.
 class Task {
  public:
@@ -111,7 +120,7 @@ class Executor {
 #ifdef _OPENMP
 /// Runs on OpenMP's threads.
 inline Executor openmp(int threads = omp_get_max_threads()) {
-  if (threads < 1) detail::fail(detail::concat("threads is ", threads, ", but must be 1 or more"));
+  detail::require(detail::check_threads(threads));
   return {threads, [](const void* /*pool*/, int count, Task task) {
 #pragma omp parallel for num_threads(count) schedule(static, 1)
             for (int i = 0; i < count; ++i) task(i);

@@ -55,6 +55,8 @@ struct Isa {
 
 /// Unrolls the next loop fully, at -O2 too, so that its arrays can live in registers.
 #define WINOPOOL_UNROLL _Pragma("GCC unroll 64")
+/// Follows a lambda's parameters, where a call in a hot loop must not survive at -O2.
+#define WINOPOOL_INLINE __attribute__((always_inline))
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 

@@ -211,6 +211,42 @@ using Square = Array<Vec, lanes>;
 #endif
 }
 
+// xsimd::max and xsimd::min drop a NaN on x86. These two keep one in `x` everywhere.
+
+[[gnu::always_inline]] inline Vec at_least(Vec x, Vec low) {
+#if XSIMD_WITH_SSE2
+  return low.data > x.data ? low.data : x.data;
+#else
+  return xsimd::max(x, low);
+#endif
+}
+
+[[gnu::always_inline]] inline Vec at_most(Vec x, Vec high) {
+#if XSIMD_WITH_SSE2
+  return high.data < x.data ? high.data : x.data;
+#else
+  return xsimd::min(x, high);
+#endif
+}
+
+/// The bits of |v|, which order as integers do, with infinity and then NaN on top.
+[[gnu::always_inline]] inline IntVec magnitude_bits(Vec v) {
+  return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(v));
+}
+
+[[gnu::always_inline]] inline std::int32_t largest_lane(IntVec v) {
+#if defined(WINOPOOL_NEON)
+  return vmaxvq_s32(v);
+#elif defined(WINOPOOL_SVE)
+  return svmaxv_s32(svptrue_b32(), v.data);
+#elif defined(WINOPOOL_AVX2)
+  return xsimd::reduce_max(xsimd::batch<std::int32_t, xsimd::sse4_2>(
+      _mm_max_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1))));
+#else
+  return xsimd::reduce_max(v);
+#endif
+}
+
 /// Calls `body(offset, count)` for each vector of a run. The whole vectors get code with a constant count.
 template <class Body>
 [[gnu::always_inline]] inline void for_each_vector(Index size, const Body& body) {
@@ -219,7 +255,9 @@ template <class Body>
   if (offset < size) body(offset, size - offset);
 }
 
-}  // namespace winopool::detail::inline WINOPOOL_ISA
+/// For runs too short to be worth a call of memset.
+[[gnu::always_inline]] inline void clear_floats(float* to, Index size) {
+  for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE { store_vec(to + i, Vec(0), count); });
+}
 
-/// Follows a lambda's parameters, where a call in a hot loop must not survive at -O2.
-#define WINOPOOL_INLINE __attribute__((always_inline))
+}  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -1,0 +1,142 @@
+// Convolution: y = activation(conv(x, w) + bias + residual_scale * residual). This is the header to include.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "wino/packed.hpp"
+#include "wino/reader.hpp"
+#include "winopool/tensor.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// Calls `function` with the driver of a plan, for a job that is not empty.
+template <class Function>
+auto with_driver(const Job& job, const Plan& plan, Index workers, const Function& function) {
+  return plan ? function(WinogradDriver(job, *plan, workers)) : function(DirectDriver(job, workers));
+}
+
+inline std::size_t scratch_bytes(const Job& job, const Plan& plan, Index threads) {
+  if (job.batch == 0) return 0;
+  return Scratch::bytes(with_driver(job, plan, 1, [](const auto& driver) { return driver.scratch_bytes(); }),
+                        threads);
+}
+
+inline void convolve(const Job& job, const Plan& plan, const Reader& reader, const Writer& writer,
+                     const Executor& executor, std::span<std::byte> workspace, PhaseTimes* times) {
+  if (job.batch == 0) return;
+  const Index workers =
+      executor.workers() > 1 ? useful_workers(modelled_cycles(job, plan), executor.workers()) : 1;
+  with_driver(job, plan, workers, [&](const auto& driver) {
+    const Scratch scratch(workspace, driver.scratch_bytes(), workers);
+    executor.run(workers, [&](int worker) {
+      Stopwatch stopwatch(worker == 0 ? times : nullptr);
+      driver.run(worker, reader, writer, scratch[worker], stopwatch);
+    });
+  });
+}
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA
+
+namespace winopool::inline WINOPOOL_ISA {
+
+/// Immutable once built: it takes any input size, and many threads may call it at once. Copies share weights.
+template <class T, Layout L>
+class Conv {
+  static_assert(Element<T>, "winopool: the element type must be float, wp::f16 or wp::bf16");
+
+ public:
+  using Call = ConvCall<T, L>;
+
+  /// Plans the layer, and packs its own copy of the filters and the bias.
+  Conv(const AnyFilters& filters, const Values& bias, const ConvOptions& options = {});
+  explicit Conv(const AnyFilters& filters, const ConvOptions& options = {})
+      : Conv(filters, Values(), options) {}
+  /// Borrows weights that `ConvStages` packed. Their storage must outlive the operator.
+  explicit Conv(PackedWeights packed) : packed_(std::move(packed)) {}
+
+  /// Why the constructor would throw, if it would.
+  [[nodiscard]] static Refusal check(const AnyFilters& filters, const Values& bias,
+                                     const ConvOptions& options = {});
+  /// Why `output_shape`, `workspace_bytes` or `describe` would throw, if they would.
+  [[nodiscard]] Refusal check(const Shape& input) const { return layer().check_input("input", input); }
+  /// Why the call would throw, if it would.
+  [[nodiscard]] Refusal check(View<const T, L> input, View<T, L> output, const Call& call = {}) const;
+
+  [[nodiscard]] Shape output_shape(const Shape& input) const {
+    detail::require(check(input));
+    return layer().output_shape(input);
+  }
+  /// Enough for a call on this shape with up to `threads` workers.
+  [[nodiscard]] std::size_t workspace_bytes(const Shape& input, int threads = 1) const;
+  [[nodiscard]] std::size_t packed_bytes() const { return packed_.weights_.storage_bytes(); }
+  /// The algorithm, tile and instruction set, in words.
+  [[nodiscard]] std::string describe(const Shape& input) const;
+
+  void operator()(View<const T, L> input, View<T, L> output, const Call& call = {}) const;
+
+  [[nodiscard]] Tensor<T, L> operator()(View<const T, L> input, const Call& call = {}) const {
+    Tensor<T, L> output(output_shape(input.shape()));
+    (*this)(input, output, call);
+    return output;
+  }
+
+ private:
+  [[nodiscard]] const detail::Layer& layer() const { return packed_.planned_.layer; }
+  [[nodiscard]] const detail::Plan& plan() const { return packed_.planned_.plan; }
+  PackedWeights pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options);
+
+  std::shared_ptr<const detail::Buffer> storage_;
+  PackedWeights packed_;
+};
+
+template <class T, Layout L>
+Conv<T, L>::Conv(const AnyFilters& filters, const Values& bias, const ConvOptions& options)
+    : packed_(pack(filters, bias, options)) {}
+
+template <class T, Layout L>
+PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
+  auto planned = detail::PlannedLayer::choose(filters.shape, options);
+  detail::require(detail::check_values(filters, bias));
+  storage_ = std::make_shared<detail::Buffer>(static_cast<Index>(planned.packed_bytes()));
+  return {std::move(planned), filters, bias, storage_->data()};
+}
+
+template <class T, Layout L>
+Refusal Conv<T, L>::check(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
+  if (auto refusal = detail::choose_plan(filters.shape, options).refusal) return refusal;
+  return detail::check_values(filters, bias);
+}
+
+template <class T, Layout L>
+Refusal Conv<T, L>::check(View<const T, L> input, View<T, L> output, const Call& call) const {
+  if (auto refusal = packed_.planned_.check_tensors(input, output, call.residual, call.workspace))
+    return refusal;
+  if (call.workspace.data() == nullptr) return {};
+  return detail::Scratch::check(
+      call.workspace, detail::scratch_bytes(packed_.job(input.shape()), plan(), call.executor.workers()));
+}
+
+template <class T, Layout L>
+std::size_t Conv<T, L>::workspace_bytes(const Shape& input, int threads) const {
+  detail::require(check(input));
+  detail::require(detail::check_threads(threads));
+  return detail::scratch_bytes(packed_.job(input), plan(), threads);
+}
+
+template <class T, Layout L>
+std::string Conv<T, L>::describe(const Shape& input) const {
+  detail::require(check(input));
+  return detail::concat(detail::describe(layer(), plan()), ", ", detail::isa.name);
+}
+
+template <class T, Layout L>
+void Conv<T, L>::operator()(View<const T, L> input, View<T, L> output, const Call& call) const {
+  detail::require(check(input, output, call));
+  if constexpr (Element<T>)
+    detail::convolve(packed_.job(input.shape()), plan(), detail::TensorReader<T, L>(input),
+                     detail::TensorWriter<T, L>(output, packed_.post_ops(), call), call.executor,
+                     call.workspace, call.times);
+}
+
+}  // namespace winopool::inline WINOPOOL_ISA

@@ -1,0 +1,201 @@
+// Direct convolution of one box of outputs: the GEMM kernel, summed over taps.
+#pragma once
+
+#include <numeric>
+
+#include "wino/job.hpp"
+#include "wino/stopwatch.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// Outputs, by image, z, y and x.
+using Box = Array<Steps, 4>;
+
+/// The output channels that are multiplied and then stored, while their sums are still in L1.
+inline constexpr Index slice_width = std::max<Index>(64, panel_width);
+
+/// The pixels that a box reads along one axis, in the order of their slots in a patch: the whole stretch
+/// under its windows or, where that is mostly gaps, a separate run for each tap.
+struct Reach {
+  Steps run;
+  Index runs = 1;
+  Index run_shift = 0;  ///< in pixels
+  Index output_step;    ///< in slots
+  Index tap_step;       ///< in slots
+
+  Reach(const Axis& axis, const Steps& outputs) {
+    const Index stride = outputs.count > 1 ? outputs.step * axis.stride : 0;
+    const Index dilation = axis.kernel > 1 ? axis.dilation : 0;
+    const Index step = stride == 1 || dilation == 1 ? 1 : std::max<Index>(std::gcd(stride, dilation), 1);
+    output_step = stride / step;
+    tap_step = dilation / step;
+    run = {axis.start(outputs.first), (outputs.count - 1) * output_step + (axis.kernel - 1) * tap_step + 1,
+           step};
+    if (run.count <= axis.kernel * outputs.count) return;
+    run = {run.first, outputs.count, stride};
+    runs = axis.kernel;
+    run_shift = dilation;
+    output_step = 1;
+    tap_step = outputs.count;
+  }
+
+  [[nodiscard]] Index slots() const { return runs * run.count; }
+  [[nodiscard]] Steps operator[](Index i) const { return {run.first + i * run_shift, run.count, run.step}; }
+};
+
+/// Room for any box up to a given size, and up to a given number of groups.
+struct DirectScratch {
+  Index* rows;
+  Index* runs;
+  float* results;
+  float* pixels;
+  Index result_stride;
+
+  DirectScratch(const Job& job, const Box& box, Index groups, Arena& arena) {
+    Index outputs = box[0].count;
+    Index floats = box[0].count * groups * job.layer.inputs;
+    for (Index axis = 0; axis < max_rank; ++axis) {
+      outputs *= box[axis + 1].count;
+      floats = capped_product(floats, Reach(job.axes[axis], box[axis + 1]).slots());
+    }
+    // The whole packets of a group's last panel may spill past the slice.
+    result_stride = round_up(std::min(groups * job.layer.outputs, slice_width), lanes) +
+                    (groups > 1 && !job.layer.depthwise() ? lanes : 0);
+    rows = arena.take<Index>(outputs);
+    runs = arena.take<Index>(job.layer.taps());
+    results = arena.take<float>(outputs * result_stride);
+    pixels = arena.take<float>(floats + lanes);
+  }
+};
+
+/// The inputs of one box and some groups, made ready once and then multiplied by any of their filters.
+class DirectBox {
+ public:
+  DirectBox(const Job& job, const Reader& reader, const DirectScratch& scratch, const Box& box, Range groups)
+      : job_(job), scratch_(scratch), box_(box) {
+    const Range channels{groups.begin * job.layer.inputs, groups.end * job.layer.inputs};
+    const Grid<const float>* const tensor = reader.in_place();
+    const bool whole_packets = !job.layer.depthwise() || channels.size() % packet_lanes == 0;
+    if (tensor != nullptr && whole_packets && needs_no_padding()) {
+      point_at(*tensor, channels);
+    } else {
+      stage(reader, channels);
+    }
+  }
+
+  /// Some outputs of one group, starting on a panel, or all outputs of groups that fit one slice.
+  void compute(Range groups, Range outputs, const Writer& writer, Stopwatch& stopwatch) const {
+    for (Index first = outputs.begin; first < outputs.end; first += slice_width)
+      compute_slice(groups, {first, std::min(first + slice_width, outputs.end)}, writer, stopwatch);
+  }
+
+ private:
+  void compute_slice(Range groups, Range outputs, const Writer& writer, Stopwatch& stopwatch) const {
+    const Layer& layer = job_.layer;
+    Product product{left_,   job_.weights.direct, job_.weights.direct_panels,
+                    outputs, scratch_.results,    scratch_.result_stride};
+    if (layer.depthwise()) {
+      product.depthwise = true;
+      product.columns = groups;
+      multiply(product);
+    } else {
+      for (Index group = groups.begin; group < groups.end; ++group) {
+        product.weights = job_.weights.direct_matrix(group);
+        multiply(product);
+        product.left.data += layer.inputs;
+        product.results += layer.outputs;
+      }
+    }
+    stopwatch.lap(&PhaseTimes::gemm);
+
+    const auto& [images, z, y, x] = box_.items;
+    const Range channels{groups.begin * layer.outputs + outputs.begin,
+                         (groups.end - 1) * layer.outputs + outputs.end};
+    Patch results{scratch_.results, x.count * scratch_.result_stride, scratch_.result_stride};
+    for (Index image = 0; image < images.count; ++image)
+      for (Index plane = 0; plane < z.count; ++plane, results.data += y.count * results.row_stride)
+        writer.write({images[image], channels, z[plane], y, x}, results);
+    stopwatch.lap(&PhaseTimes::output);
+  }
+
+  [[nodiscard]] bool needs_no_padding() const {
+    for (Index i = 0; i < max_rank; ++i) {
+      const Axis& axis = job_.axes[i];
+      const Steps& outputs = box_[i + 1];
+      if (axis.start(outputs.first) < 0 || axis.start(outputs[outputs.count - 1]) + axis.span() > axis.input)
+        return false;
+    }
+    return true;
+  }
+
+  void point_at(const Grid<const float>& tensor, Range channels) {
+    Array<Index, 4> output_step{tensor.batch_stride};
+    Volume tap_step;
+    Volume corner;
+    for (Index i = 0; i < max_rank; ++i) {
+      const Axis& axis = job_.axes[i];
+      output_step[i + 1] = box_[i + 1].count > 1 ? box_[i + 1].step * axis.stride * tensor.stride[i] : 0;
+      tap_step[i] = axis.kernel > 1 ? axis.dilation * tensor.stride[i] : 0;
+      corner[i] = axis.start(box_[i + 1].first);
+    }
+    index(tensor.at(box_[0].first, channels.begin, corner[0], corner[1], corner[2]), output_step, tap_step);
+  }
+
+  void stage(const Reader& reader, Range channels) {
+    const Reach z(job_.axes[0], box_[1]);
+    const Reach y(job_.axes[1], box_[2]);
+    const Reach x(job_.axes[2], box_[3]);
+    const Index pixel = channels.size();
+    const Index row = x.slots() * pixel;
+    const Index plane = y.slots() * row;
+    Patch patch{scratch_.pixels, row, pixel};
+    // A read may spill past its last pixel, so patches are filled in the order of their addresses.
+    const Index rows_at_once = x.runs == 1 ? y.run.count : 1;
+    for (Index image = 0; image < box_[0].count; ++image) {
+      for (Index k = 0; k < z.slots(); ++k, patch.data += plane) {
+        for (Index j = 0; j < y.slots(); j += rows_at_once) {
+          const Steps rows = y[j / y.run.count].slice({j % y.run.count, j % y.run.count + rows_at_once});
+          for (Index i = 0; i < x.runs; ++i)
+            reader.read({box_[0][image], channels, z[k / z.run.count][k % z.run.count], rows, x[i]},
+                        {patch.at(j, i * x.run.count), row, pixel}, {});
+        }
+      }
+    }
+    store_vec(patch.data, Vec(0));  // what a depthwise product's last packet overruns
+    index(scratch_.pixels,
+          {z.slots() * plane, z.output_step * plane, y.output_step * row, x.output_step * pixel},
+          {z.tap_step * plane, y.tap_step * row, x.tap_step * pixel});
+  }
+
+  /// Lists where each output's window starts, and where each tap lies within a window. Steps are in floats.
+  void index(const float* data, const Array<Index, 4>& output_step, const Volume& tap_step) {
+    const Layer& layer = job_.layer;
+    const Volume kernel = layer.kernel();
+    const bool taps_adjoin =
+        !layer.depthwise() && tap_step[2] == layer.inputs;  // then a kernel row is one run
+    left_ = {data,
+             list_offsets(scratch_.rows, {box_[0].count, box_[1].count, box_[2].count, box_[3].count},
+                          output_step),
+             list_offsets(scratch_.runs, {1, kernel[0], kernel[1], taps_adjoin ? 1 : kernel[2]},
+                          {0, tap_step[0], tap_step[1], tap_step[2]}),
+             layer.inputs * (taps_adjoin ? kernel[2] : 1)};
+  }
+
+  static std::span<const Index> list_offsets(Index* list, const Array<Index, 4> count,
+                                             const Array<Index, 4> step) {
+    Index* next = list;
+    for (Index a = 0; a < count[0]; ++a)
+      for (Index b = 0; b < count[1]; ++b)
+        for (Index c = 0; c < count[2]; ++c)
+          for (Index d = 0; d < count[3]; ++d)
+            *next++ = a * step[0] + b * step[1] + c * step[2] + d * step[3];
+    return {list, next};
+  }
+
+  const Job& job_;
+  const DirectScratch& scratch_;
+  Box box_;
+  Rows left_{};
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -1,0 +1,93 @@
+// Cuts a direct convolution into boxes of outputs and slices of channels, and runs a worker's share of them.
+#pragma once
+
+#include "wino/direct.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+class DirectDriver {
+ public:
+  /// The outputs in a box: enough to hide the weights' trip from memory, and few enough for L1.
+  static constexpr Index box_outputs = 112;
+
+  DirectDriver(const Job& job, Index workers)
+      : job_(job),
+        extent_{job.batch, job.axes[0].output, job.axes[1].output, job.axes[2].output},
+        slice_groups_(std::clamp<Index>(slice_width / std::max(job.layer.inputs, job.layer.outputs), 1,
+                                        job.layer.groups)),
+        workers_(workers) {
+    Index room = box_outputs;
+    for (Index axis = 3; axis >= 0; --axis) {
+      largest_[axis].count = std::clamp<Index>(room, 1, extent_[axis]);
+      room /= largest_[axis].count;
+    }
+    // Stay in L2, unless that would leave too few outputs to share each weight.
+    while (scratch_bytes() >
+               (volume(largest_) > 4 * Index{isa.gemm_rows} ? isa.l2_bytes / 2 : max_scratch_bytes) &&
+           halve(largest_)) {
+    }
+    // Scratch is sized before this, so that it does not depend on the workers.
+    Box box = largest_;
+    do {
+      for (Index axis = 0; axis < 4; ++axis) boxes_[axis] = ceil_div(extent_[axis], box[axis].count);
+    } while (workers > 1 && tasks() < 8 * workers && tasks() % workers != 0 &&
+             volume(box) > 2 * Index{isa.gemm_rows} && halve(box));
+  }
+
+  [[nodiscard]] Index boxes() const { return boxes_[0] * boxes_[1] * boxes_[2] * boxes_[3]; }
+
+  [[nodiscard]] Index scratch_bytes() const {
+    Arena arena;
+    const DirectScratch scratch(job_, largest_, slice_groups_, arena);
+    return arena.used();
+  }
+
+  void run(Index worker, const Reader& reader, const Writer& writer, std::byte* memory,
+           Stopwatch& stopwatch) const {
+    const Layer& layer = job_.layer;
+    Arena arena(memory);
+    const DirectScratch scratch(job_, largest_, slice_groups_, arena);
+    for_each_share(boxes() * group_sets(), layer.outputs, grain(), workers_, worker,
+                   [&](Index item, Range outputs) {
+                     const Index first_group = item % group_sets() * slice_groups_;
+                     const Range groups{first_group, std::min(first_group + slice_groups_, layer.groups)};
+                     const DirectBox inputs(job_, reader, scratch, box(item / group_sets()), groups);
+                     stopwatch.lap(&PhaseTimes::input);
+                     inputs.compute(groups, outputs, writer, stopwatch);
+                   });
+  }
+
+ private:
+  static Index volume(const Box& box) { return box[0].count * box[1].count * box[2].count * box[3].count; }
+
+  /// Halves the outermost axis that can be halved.
+  static bool halve(Box& box) {
+    Steps* const axis =
+        std::find_if(box.begin(), box.end(), [](const Steps& steps) { return steps.count > 1; });
+    if (axis != box.end()) axis->count = ceil_div(axis->count, 2);
+    return axis != box.end();
+  }
+
+  // A task is one box, one set of groups and one panel of their outputs.
+  [[nodiscard]] Index group_sets() const { return ceil_div(job_.layer.groups, slice_groups_); }
+  [[nodiscard]] Index grain() const { return slice_groups_ > 1 ? job_.layer.outputs : panel_width; }
+  [[nodiscard]] Index tasks() const { return boxes() * group_sets() * ceil_div(job_.layer.outputs, grain()); }
+
+  [[nodiscard]] Box box(Index number) const {
+    Box result;
+    for (Index axis = 3; axis >= 0; number /= boxes_[axis--]) {
+      const Range range = share(extent_[axis], boxes_[axis], number % boxes_[axis]);
+      result[axis] = {range.begin, range.size()};
+    }
+    return result;
+  }
+
+  const Job& job_;
+  Array<Index, 4> extent_;
+  Array<Index, 4> boxes_{};
+  Box largest_;
+  Index slice_groups_;
+  Index workers_;
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -1,0 +1,86 @@
+// A convolution's sizes and options, checked once and put in the form that the planner and drivers use.
+#pragma once
+
+#include "wino/filters.hpp"
+#include "wino/options.hpp"
+
+namespace winopool::detail {
+
+struct Layer {
+  Index groups;
+  Index inputs;   ///< of one group
+  Index outputs;  ///< of one group
+  Window window;
+  Activation activation;
+
+  /// For arguments that have passed `check_layer`.
+  Layer(const FilterShape& filters, const ConvOptions& options)
+      : groups(options.groups),
+        inputs(filters.inputs),
+        outputs(filters.outputs / options.groups),
+        window{filters.kernel, options.stride, options.padding, options.dilation},
+        activation(options.activation) {}
+
+  [[nodiscard]] Index rank() const { return window.kernel.size(); }
+  [[nodiscard]] Volume kernel() const { return to_volume(window.kernel, 1); }
+  [[nodiscard]] Index taps() const { return window.kernel.volume(); }
+  [[nodiscard]] Index all_inputs() const { return groups * inputs; }
+  [[nodiscard]] Index all_outputs() const { return groups * outputs; }
+  [[nodiscard]] bool depthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
+
+  [[nodiscard]] Refusal check_input(std::string_view name, const Shape& shape) const {
+    if (auto refusal = check_shape(name, shape)) return refusal;
+    if (shape.rank() != rank())
+      return concat(name, " has ", shape.rank(), " spatial axes, but kernel ", window.kernel, " has ",
+                    rank());
+    if (shape.channels != all_inputs())
+      return concat(name, " has ", shape.channels, " channels, but the filters take ", all_inputs(),
+                    groups > 1 ? concat(" (", groups, " groups of ", inputs, ")") : "");
+    return window.check(shape, all_outputs());
+  }
+
+  [[nodiscard]] Shape output_shape(const Shape& input) const {
+    return {input.batch, all_outputs(), window.output_extents(input.spatial)};
+  }
+};
+
+inline Refusal check_activation(const Activation& activation, Index channels) {
+  if (!(activation.low <= activation.high))
+    return concat("activation clamps from ", std::to_string(activation.low), " to ",
+                  std::to_string(activation.high), ", but the first must not exceed the second");
+  const Index slopes = std::ssize(activation.slopes);
+  if (activation.kind == Activation::Kind::slope && slopes != 1 && slopes != channels)
+    return concat("activation has ", slopes, " slopes, but the filters have ", channels, " output channels");
+  return {};
+}
+
+inline Refusal check_layer(const FilterShape& filters, const ConvOptions& options) {
+  constexpr Index max_weights = Index{1} << 36;  // so that no packed size can overflow
+  const Window window{filters.kernel, options.stride, options.padding, options.dilation};
+  if (auto refusal = window.check(filters.kernel.size())) return refusal;
+  if (filters.outputs < 1 || filters.inputs < 1)
+    return concat("filters ", filters, " need 1 or more channels each way");
+  if (filters.size() > max_weights)
+    return concat("filters ", filters, " are too large: the limit is 2^36 weights");
+  if (options.groups < 1 || filters.outputs % options.groups != 0)
+    return concat("groups is ", options.groups, ", but must be 1 or more and divide the ", filters.outputs,
+                  " output channels");
+  if (auto refusal = check_activation(options.activation, filters.outputs)) return refusal;
+  if (!options.typical_input) return {};
+  return Layer(filters, options).check_input("typical_input", *options.typical_input);
+}
+
+/// For filters whose shape has passed `check_layer`.
+inline Refusal check_values(const AnyFilters& filters, const Values& bias) {
+  const Index weights = filters.shape.size();
+  if (filters.values.size().value_or(weights) != weights)
+    return concat("filters ", filters.shape, " need ", weights, " weights, but there are ",
+                  filters.values.size().value_or(0));
+  if (filters.values.empty()) return "the filters' weights are a null pointer";
+  if (!bias.empty() && bias.size().value_or(filters.shape.outputs) != filters.shape.outputs)
+    return concat("bias has ", bias.size().value_or(0), " values, but the filters have ",
+                  filters.shape.outputs, " output channels");
+  return {};
+}
+
+}  // namespace winopool::detail

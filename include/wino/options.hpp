@@ -1,0 +1,77 @@
+// What a caller may ask of a convolution, when building it and when calling it.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "winopool/executor.hpp"
+#include "winopool/view.hpp"
+#include "winopool/window.hpp"
+
+namespace winopool {
+
+/// Made by the functions below. The default changes nothing, and every kind keeps a NaN.
+struct Activation {
+  enum class Kind { clamp, slope, sigmoid, tanh, silu, hard_swish, gelu };
+
+  Kind kind = Kind::clamp;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  std::vector<float> slopes = {};  ///< of negative values: one for all channels, or one for each
+};
+
+inline Activation relu() { return {.low = 0}; }
+inline Activation clamp(float low, float high) { return {.low = low, .high = high}; }
+inline Activation leaky_relu(float slope = 0.01F) {
+  return {.kind = Activation::Kind::slope, .slopes = {slope}};
+}
+inline Activation prelu(std::span<const float> slopes) {
+  return {.kind = Activation::Kind::slope, .slopes = {slopes.begin(), slopes.end()}};
+}
+inline Activation sigmoid() { return {.kind = Activation::Kind::sigmoid}; }
+inline Activation tanh() { return {.kind = Activation::Kind::tanh}; }
+inline Activation silu() { return {.kind = Activation::Kind::silu}; }
+inline Activation hard_swish() { return {.kind = Activation::Kind::hard_swish}; }
+/// The exact form, x * P(normal < x).
+inline Activation gelu() { return {.kind = Activation::Kind::gelu}; }
+
+enum class Algorithm { automatic, winograd, direct };
+
+struct ConvOptions {
+  Extents stride = 1;
+  Padding padding = {};
+  Extents dilation = 1;
+  Index groups = 1;
+  Activation activation = {};
+  /// Steers the planner only: the operator takes any size. Without it, a mid-sized map is assumed.
+  std::optional<Shape> typical_input = {};
+  Algorithm algorithm = Algorithm::automatic;
+  /// Forces Winograd with this many outputs per tile: one number, or one per axis.
+  Extents tile = {};
+  /// The planner picks among the plans whose packed weights fit.
+  std::size_t max_packed_bytes = std::numeric_limits<std::size_t>::max();
+};
+
+/// Seconds that the first worker spent in each phase. A call adds to them.
+struct PhaseTimes {
+  double input = 0;
+  double gemm = 0;
+  double output = 0;
+};
+
+template <class T, Layout L>
+struct ConvCall {
+  /// Of the output's shape. It may be the output itself.
+  View<const T, L> residual = {};
+  float residual_scale = 1;
+  bool residual_after_activation = false;
+  Executor executor = {};
+  /// At least `workspace_bytes`, of any alignment. Without it the call allocates its own.
+  std::span<std::byte> workspace = {};
+  PhaseTimes* times = nullptr;
+};
+
+}  // namespace winopool

@@ -1,0 +1,123 @@
+// The first load: from a tensor of any type and layout into an f32 patch.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "wino/patch.hpp"
+#include "winopool/square.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+template <Element T, Layout L>
+class TensorReader final : public Reader {
+ public:
+  explicit TensorReader(const View<const T, L>& tensor) : grid_(tensor) {}
+
+  void read(const Region& region, const Patch& patch, const PixelSizes& sizes) const override {
+    const Range rows = Range{0, grid_.extent[0]}.contains(region.z)
+                           ? inside(region.y.first, region.y.step, region.y.count, grid_.extent[1])
+                           : Range{};
+    const Range columns = inside(region.x.first, region.x.step, region.x.count, grid_.extent[2]);
+    if (rows.size() > 0 && columns.size() > 0) {
+      const Source source{.data = grid_.at(region.image, region.channels.begin, region.z,
+                                           region.y[rows.begin], region.x[columns.begin]),
+                          .rows = rows.size(),
+                          .row_stride = region.y.step * grid_.stride[1],
+                          .columns = columns.size(),
+                          .column_stride = region.x.step * grid_.stride[2],
+                          .channels = region.channels.size(),
+                          .channel_stride = grid_.channel_stride};
+      const Patch interior{patch.at(rows.begin, columns.begin), patch.row_stride, patch.pixel_stride};
+      if (sizes.data == nullptr) {
+        copy<false>(source, interior, sizes);
+      } else {
+        copy<true>(source, interior,
+                   {sizes.channel_weights + region.channels.begin,
+                    sizes.data + rows.begin * PixelSizes::row_stride + columns.begin});
+      }
+    }
+    for (Index y = 0; y < region.y.count; ++y) {
+      const Range filled = rows.contains(y) ? columns : Range{};
+      clear_floats(patch.at(y, 0), filled.begin * patch.pixel_stride);
+      clear_floats(patch.at(y, filled.end), (region.x.count - filled.end) * patch.pixel_stride);
+    }
+  }
+
+  [[nodiscard]] const Grid<const float>* in_place() const override {
+    if constexpr (std::same_as<T, float> && L == nhwc) return &grid_;
+    return nullptr;
+  }
+
+  [[nodiscard]] Layout layout() const override { return L; }
+
+ private:
+  /// The part of a region that lies inside the tensor. Strides are in elements.
+  struct Source {
+    const T* data;
+    Index rows, row_stride;
+    Index columns, column_stride;
+    Index channels, channel_stride;
+  };
+
+  template <bool sized>
+  static void copy(Source source, Patch patch, PixelSizes sizes)
+    requires(L == nhwc)
+  {
+    if (!sized && source.column_stride == source.channels && patch.pixel_stride == source.channels)
+      source.channels *= std::exchange(source.columns, 1);  // each row is one run
+    for (Index y = 0; y < source.rows; ++y) {
+      for (Index x = 0; x < source.columns; ++x) {
+        const T* const from = source.data + y * source.row_stride + x * source.column_stride;
+        float* const to = patch.at(y, x);
+        IntVec size(0);
+        for_each_vector(source.channels, [&](Index c, Index count) WINOPOOL_INLINE {
+          const Vec v = load_vec(from + c, count);
+          store_vec(to + c, v);
+          if constexpr (sized)
+            size = xsimd::max(size, magnitude_bits(v * load_vec(sizes.channel_weights + c)));
+        });
+        if constexpr (sized) {
+          std::int32_t& pixel = sizes.data[y * PixelSizes::row_stride + x];
+          pixel = std::max(pixel, largest_lane(size));
+        }
+      }
+    }
+  }
+
+  /// Transposes squares of channels by pixels. The last channels go first, as their zeros may spill into
+  /// the next pixel.
+  template <bool sized>
+  static void copy(const Source source, const Patch patch, const PixelSizes sizes)
+    requires(L == nchw)
+  {
+    const Index width = std::min(source.columns, lanes);
+    for (Index c = (source.channels - 1) / lanes * lanes; c >= 0; c -= lanes) {
+      const Index channels = std::min(source.channels - c, lanes);
+      for (Index y = 0; y < source.rows; ++y) {
+        for (Index next = 0; next < source.columns; next += lanes) {
+          const Index x = std::min(next, source.columns - width);  // the last square overlaps the one before
+          const T* const from =
+              source.data + c * source.channel_stride + y * source.row_stride + x * source.column_stride;
+          Square square = load_square(from, source.channel_stride, channels, source.column_stride, width);
+          if constexpr (sized) {
+            std::int32_t* const pixels = sizes.data + y * PixelSizes::row_stride + x;
+            IntVec size = IntVec::load_unaligned(pixels);
+            WINOPOOL_UNROLL
+            for (Index i = 0; i < lanes; ++i)
+              size = xsimd::max(size, magnitude_bits(square[i] * sizes.channel_weights[c + i]));
+            size.store_unaligned(pixels);
+          }
+          transpose(square);
+          WINOPOOL_UNROLL
+          for (Index i = 0; i < lanes; ++i)
+            if (i < width) store_vec(patch.at(y, x + i) + c, square[i]);
+        }
+      }
+    }
+  }
+
+  Grid<const T> grid_;
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

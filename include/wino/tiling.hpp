@@ -1,0 +1,107 @@
+// Lays Winograd tiles over an output, and walks any range of them in strips.
+#pragma once
+
+#include "wino/patch.hpp"
+#include "wino/plan.hpp"
+
+namespace winopool::detail {
+
+/// Tiles along one axis. A dilation of d makes d phases, each a dense convolution of every d-th pixel. The
+/// last tile of a phase uses only as many points as its outputs need.
+struct TiledAxis {
+  Axis axis;
+  TileAxis tile;
+  Index step;  ///< between the pixels of a phase
+  Index phases;
+  Index tiles;  ///< in each phase
+  Points full;
+  Points last;
+
+  TiledAxis(const Axis& window, const TileAxis& shape)
+      : axis(window),
+        tile(shape),
+        step(window.kernel > 1 ? window.dilation : 1),
+        phases(std::min(step, window.output)),
+        full(shape.points()) {
+    const Index longest = ceil_div(axis.output, step);
+    tiles = ceil_div(longest, tile.outputs);
+    last = full.subset(longest - (tiles - 1) * tile.outputs + tile.taps - 1);
+  }
+
+  [[nodiscard]] Index all_tiles() const { return phases * tiles; }
+  [[nodiscard]] Index all_points() const { return phases * ((tiles - 1) * full.count() + last.count()); }
+
+  /// The outputs of `count` consecutive tiles of one phase. The last tile of a short phase may have none.
+  [[nodiscard]] Steps outputs(Index first_tile, Index count) const {
+    const Index first = first_tile / tiles + first_tile % tiles * tile.outputs * step;
+    return {first, inside(first, step, count * tile.outputs, axis.output).end, step};
+  }
+
+  /// The `count` pixels that one piece of the kernel reads for these outputs.
+  [[nodiscard]] Steps inputs(const Steps& for_outputs, Index piece, Index count) const {
+    return {axis.start(for_outputs.first) + tile.piece_start(piece) * step, count, step};
+  }
+
+  /// How many outputs the transform with these points yields.
+  [[nodiscard]] Index yield(const Points& points) const { return points.count() - tile.taps + 1; }
+};
+
+/// Tiles that lie side by side, and so share their transform along y.
+struct Strip {
+  Range tiles;
+  Index image;
+  Index z;
+  Steps y;  ///< outputs
+  Steps x;
+  bool at_bottom;
+  bool at_right;  ///< whether its last tile is the last of the row
+};
+
+/// Tiles are numbered by image, z, y and x.
+struct Tiling {
+  TiledAxis y;
+  TiledAxis x;
+  Index depth;
+  Index planes;
+
+  Tiling(const Axes& axes, Index batch, const Tile& tile)
+      : y(axes[1], tile.y), x(axes[2], tile.x), depth(axes[0].output), planes(batch * depth) {}
+
+  [[nodiscard]] Index tiles() const { return planes * y.all_tiles() * x.all_tiles(); }
+
+  /// Strips have `most` tiles at most.
+  template <class Function>
+  void for_each_strip(Range range, Index most, const Function& function) const {
+    for (Index tile = range.begin; tile < range.end;) {
+      const Index column = tile % x.all_tiles();
+      const Index row = tile / x.all_tiles() % y.all_tiles();
+      const Index plane = tile / x.all_tiles() / y.all_tiles();
+      const Index left_in_row = x.tiles - column % x.tiles;
+      const Index run = std::min(left_in_row, range.end - tile);
+      const Index count = ceil_div(run, ceil_div(run, most));
+      function(Strip{{tile, tile + count},
+                     plane / depth,
+                     plane % depth,
+                     y.outputs(row, 1),
+                     x.outputs(column, count),
+                     row % y.tiles == y.tiles - 1,
+                     count == left_in_row});
+      tile += count;
+    }
+  }
+
+  [[nodiscard]] const Points& y_points(const Strip& strip) const { return strip.at_bottom ? y.last : y.full; }
+  /// These two take a tile's position in the strip.
+  [[nodiscard]] const Points& x_points(const Strip& strip, Index i) const {
+    return is_rightmost(strip, i) ? x.last : x.full;
+  }
+  [[nodiscard]] Range columns(const Strip& strip, Index i) const {
+    return {std::min(i * x.tile.outputs, strip.x.count), std::min((i + 1) * x.tile.outputs, strip.x.count)};
+  }
+
+  static bool is_rightmost(const Strip& strip, Index i) {
+    return strip.at_right && i == strip.tiles.size() - 1;
+  }
+};
+
+}  // namespace winopool::detail

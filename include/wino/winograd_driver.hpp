@@ -1,0 +1,83 @@
+// Cuts a Winograd convolution into blocks of tiles, and runs a worker's share of them with the stages fused.
+#pragma once
+
+#include "wino/block.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+class WinogradDriver {
+ public:
+  WinogradDriver(const Job& job, const Tile& tile, Index workers)
+      : job_(job), tiling_(job.axes, job.batch, tile), workers_(workers) {
+    const Index tiles = tiling_.tiles();
+    blocks_ = ceil_div(tiles, best_block());
+    capacity_ = ceil_div(tiles, blocks_);  // settled first, so that scratch does not depend on the workers
+    // Workers that share a block split its outputs, and each transforms the input again. That is cheap
+    // beside a slice's worth of products, and otherwise more blocks are better.
+    const Index sharers = std::max<Index>(job.layer.outputs / slice_width, 1) * job.layer.groups;
+    const Index wanted = std::max(std::min(ceil_div(workers, sharers), tiles / isa.gemm_rows),
+                                  ceil_div(workers, panels() * job.layer.groups));
+    blocks_ = std::max(blocks_, wanted);
+    if (blocks_ > workers) blocks_ = round_up(blocks_, workers);
+    blocks_ = std::min(blocks_, tiles);
+  }
+
+  [[nodiscard]] const Tiling& tiling() const { return tiling_; }
+  /// Of all groups together.
+  [[nodiscard]] Index blocks() const { return blocks_ * job_.layer.groups; }
+
+  BlockMemory memory(Arena& arena,
+                     BlockMemory::Products place = BlockMemory::Products::replace_inputs) const {
+    return {job_, tiling_, capacity_, place, arena};
+  }
+
+  [[nodiscard]] Index scratch_bytes(
+      BlockMemory::Products place = BlockMemory::Products::replace_inputs) const {
+    Arena arena;
+    memory(arena, place);
+    return arena.used();
+  }
+
+  [[nodiscard]] Block block(Index number, const BlockMemory& in) const {
+    return {job_, tiling_, in, number / blocks_, share(tiling_.tiles(), blocks_, number % blocks_)};
+  }
+
+  void run(Index worker, const Reader& reader, const Writer& writer, std::byte* scratch,
+           Stopwatch& stopwatch) const {
+    Arena arena(scratch);
+    const BlockMemory mine = memory(arena);
+    for_each_share(blocks(), job_.layer.outputs, panel_width, workers_, worker,
+                   [&](Index number, Range outputs) {
+                     const Block tiles = block(number, mine);
+                     tiles.transform_inputs(reader);
+                     stopwatch.lap(&PhaseTimes::input);
+                     for (Index point = 0; point < job_.weights.points; ++point)
+                       tiles.multiply_at(point, outputs);
+                     stopwatch.lap(&PhaseTimes::gemm);
+                     tiles.transform_outputs(reader, writer, outputs);
+                     stopwatch.lap(&PhaseTimes::output);
+                   });
+  }
+
+ private:
+  [[nodiscard]] Index panels() const { return ceil_div(job_.layer.outputs, panel_width); }
+
+  /// The tiles in a block.
+  [[nodiscard]] Index best_block() const {
+    Arena fixed;
+    const BlockMemory empty(job_, tiling_, 0, BlockMemory::Products::replace_inputs, fixed);
+    const Index tile_bytes =
+        (job_.weights.points + 1) * BlockMemory::row_floats(job_) * Index{sizeof(float)} + cache_line;
+    const Index most = std::max<Index>((max_scratch_bytes - 2 * fixed.used()) / tile_bytes, 1);
+    if (const char* t = std::getenv("WP_T")) return std::min<Index>(most, std::atoi(t));
+    return std::min<Index>(most, 24);
+  }
+
+  const Job& job_;
+  Tiling tiling_;
+  Index workers_;
+  Index blocks_;    ///< in each group
+  Index capacity_;  ///< the most tiles in a block
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

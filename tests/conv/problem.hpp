@@ -1,0 +1,109 @@
+// A convolution with seeded weights, stated once for both the library and the reference.
+#pragma once
+
+#include <sstream>
+
+#include "conv/reference.hpp"
+#include "support/conv.hpp"
+#include "support/data.hpp"
+
+namespace test {
+
+struct Problem {
+  reference::Layer layer;
+  Index rank;
+  std::vector<float> weights;
+  std::vector<float> bias;
+
+  Problem(const reference::Layer& sizes, Index spatial_axes, Random& random)
+      : layer(sizes),
+        rank(spatial_axes),
+        weights(random.values(filter_shape().size())),
+        bias(random.values(filter_shape().outputs)) {}
+
+  /// Two-dimensional, with a square kernel and padding that keeps the size.
+  static Problem square(Index inputs, Index outputs, Index height, Index width, Index kernel,
+                        Random& random) {
+    const auto axis = [&](Index size) {
+      return reference::Axis{.input = size, .kernel = kernel, .before = kernel / 2, .after = kernel / 2};
+    };
+    return {{.inputs = inputs, .outputs = outputs, .axes = {{{}, axis(height), axis(width)}}}, 2, random};
+  }
+
+  [[nodiscard]] wp::Extents extents(long reference::Axis::* field) const {
+    wp::Extents result;
+    for (Index axis = 3 - rank; axis < 3; ++axis)
+      result.push_back(layer.axes.at(static_cast<std::size_t>(axis)).*field);
+    return result;
+  }
+
+  [[nodiscard]] wp::Shape shape() const {
+    return {layer.batch, layer.groups * layer.inputs, extents(&reference::Axis::input)};
+  }
+  [[nodiscard]] wp::FilterShape filter_shape() const {
+    return {layer.groups * layer.outputs, layer.inputs, extents(&reference::Axis::kernel)};
+  }
+  [[nodiscard]] wp::Filters<float> filters() const { return {weights, filter_shape()}; }
+
+  [[nodiscard]] wp::ConvOptions options(wp::Algorithm algorithm = wp::Algorithm::automatic,
+                                        const wp::Extents& tile = {}) const {
+    return {.stride = extents(&reference::Axis::stride),
+            .padding = wp::Sides{.before = extents(&reference::Axis::before),
+                                 .after = extents(&reference::Axis::after)},
+            .dilation = extents(&reference::Axis::dilation),
+            .groups = layer.groups,
+            .typical_input = shape(),
+            .algorithm = algorithm,
+            .tile = tile};
+  }
+
+  /// The exact answer, with the bias.
+  [[nodiscard]] std::vector<double> exact(const std::vector<double>& input) const {
+    std::vector<double> output = reference::convolve(layer, input, {weights.begin(), weights.end()});
+    const auto plane =
+        static_cast<std::size_t>(layer.axes[0].output() * layer.axes[1].output() * layer.axes[2].output());
+    for (std::size_t i = 0; i < output.size(); ++i) output[i] += bias[i / plane % bias.size()];
+    return output;
+  }
+
+  [[nodiscard]] std::string text() const {
+    const wp::ConvOptions o = options();
+    return wp::detail::concat(shape(), filter_shape(), " groups ", o.groups, " stride ", o.stride,
+                              " dilation ", o.dilation, " padding ", o.padding.before, "/", o.padding.after);
+  }
+};
+
+/// The documented bound on the relative L2 error.
+template <class T>
+double error_bound(const std::vector<double>& exact) {
+  return std::same_as<T, float> ? 1e-5 : 1.1 * rounding_error<T>(exact);
+}
+
+/// Any small layer. With `unit_stride`, Winograd applies to it.
+inline Problem random_problem(Random& random, bool unit_stride) {
+  const Index rank = random.pick({1, 2, 2, 2, 3});
+  reference::Layer layer{.batch = random.pick({1, 1, 2, 3}),
+                         .groups = random.pick({1, 1, 1, 2, 5}),
+                         .inputs = random.pick({2, 3, 8, 17, 20}),
+                         .outputs = random.pick({1, 3, 8, 19, 33})};
+  if (rank < 3 && layer.groups == 1 && random.one_in(4))
+    (random.one_in(2) ? layer.inputs : layer.outputs) = random.between(64, 150);
+  if (!unit_stride && random.one_in(4))
+    layer = {.batch = layer.batch, .groups = random.between(2, 80), .outputs = random.pick({1, 1, 2})};
+  for (Index i = 3 - rank; i < 3; ++i) {
+    reference::Axis& axis = layer.axes.at(static_cast<std::size_t>(i));
+    axis.kernel =
+        rank == 3 ? random.between(1, 3) : random.pick({1, 2, 3, 3, 3, 4, 5, 7, rank == 1 ? 11 : 3});
+    if (unit_stride && i == 2 && axis.kernel == 1 && layer.axes[1].kernel == 1) axis.kernel = 3;
+    axis.stride = unit_stride ? 1 : random.pick({1, 1, 2, 3, 5});
+    axis.dilation = random.pick({1, 1, 1, 1, 2, rank == 3 ? 1 : 5});
+    axis.before = random.pick({0, 0, 1, 1, 2, rank == 3 ? 1 : 9});
+    axis.after = random.one_in(2) ? axis.before : random.between(0, 3);
+    const Index smallest =
+        std::max<Index>((axis.kernel - 1) * axis.dilation + 1 - axis.before - axis.after, 1);
+    axis.input = smallest + random.between(0, rank == 1 ? 300 : rank == 2 ? 20 : 7);
+  }
+  return {layer, rank, random};
+}
+
+}  // namespace test
