@@ -1,0 +1,40 @@
+// What makes either of winopool's operators a contender.
+#pragma once
+
+#include <cmath>
+#include <memory>
+
+#include "bench/contender.hpp"
+#include "tools/common/values.hpp"
+#include "winopool/executor.hpp"
+
+namespace bench {
+
+/// An operator with everything that a call needs.
+template <class Operator, class T, wp::Layout L>
+struct Call {
+  Call(Operator built, const Layer& layer, const Operands& operands, int threads)
+      : op(std::move(built)),
+        x(tools::to_tensor<T, L>(operands.input, layer.input)),
+        y(layer.output, T(NAN)),
+        executor(wp::openmp(threads)),
+        scratch(static_cast<wp::Index>(op.workspace_bytes(layer.input, threads))),
+        workspace(scratch.data(), op.workspace_bytes(layer.input, threads)) {}
+
+  Operator op;
+  wp::Tensor<T, L> x, y;
+  wp::Executor executor;
+  wp::detail::Buffer scratch;
+  std::span<std::byte> workspace;
+};
+
+template <class Operator, class T, wp::Layout L>
+Contender to_contender(const std::shared_ptr<Call<Operator, T, L>>& call) {
+  return {
+      .plan = call->op.describe(call->x.shape()),
+      .run =
+          [call] { call->op(call->x, call->y, {.executor = call->executor, .workspace = call->workspace}); },
+      .output = [call] { return tools::to_values(call->y); }};
+}
+
+}  // namespace bench

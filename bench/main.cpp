@@ -1,0 +1,176 @@
+// Times each layer of a CSV file in one of three modes. Outputs are checked before anything is timed.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <iomanip>
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "bench/measure.hpp"
+#include "bench/report.hpp"
+
+namespace bench {
+namespace {
+
+/// oneDNN's answer in f32, whatever type is being timed. Empty if it has none.
+std::vector<float> expected_output(const Layer& layer, const Operands& operands, Settings settings) {
+  settings.dtype = "f32";
+  const std::vector<Contender> ways = onednn_ways(layer, operands, settings);
+  if (ways.empty()) return {};
+  ways.front().run();
+  return ways.front().output();
+}
+
+struct Comparison {
+  std::vector<double> ours_ms;
+  Row row;
+};
+
+/// Times `ours` beside oneDNN's fastest way. The first is winopool, and any others just take turns too.
+Comparison compare(std::vector<Contender> ours, const Layer& layer, const Operands& operands,
+                   const Settings& settings) {
+  const std::vector<float> expected = expected_output(layer, operands, settings);
+  const double error = checked_error(ours.front(), expected, settings);
+  std::optional<Contender> peer;
+  if (!settings.alone)
+    if (const auto ways = onednn_ways(layer, operands, settings); !ways.empty()) peer = fastest(ways);
+  if (peer) {
+    checked_error(*peer, expected, settings);
+    ours.push_back(*peer);
+  }
+  const std::vector<double> ms = interleaved_milliseconds(ours, settings.budget_ms);
+  const double peer_ms = peer ? ms.back() : NAN;
+  const bool is_missing = !peer && !settings.alone && !onednn_version().empty();
+  return {ms,
+          {time_cell("ours_ms", ms.front()), time_cell("onednn_ms", peer_ms),
+           ratio_cell("speedup", peer_ms / ms.front()), error_cell(error),
+           text_cell("onednn", peer         ? peer->plan
+                               : is_missing ? "no implementation"
+                                            : "-"),
+           text_cell("plan", ours.front().plan)}};
+}
+
+/// Puts more numbers in front of a row's text.
+Row with_numbers(Row row, const Row& numbers) {
+  row.insert(std::ranges::find(row, Cell::Kind::text, &Cell::kind), numbers.begin(), numbers.end());
+  return row;
+}
+
+Row compare_conv(const Layer& layer, const Operands& operands, const Settings& settings) {
+  const OurConv conv = our_conv(layer, operands, settings);
+  const Comparison result = compare({conv}, layer, operands, settings);
+  const Phases phases = phase_milliseconds(conv, settings.budget_ms / 10);
+  return with_numbers(result.row, {time_cell("input_ms", phases.input), time_cell("gemm_ms", phases.gemm),
+                                   time_cell("output_ms", phases.output)});
+}
+
+Row compare_pool(const Layer& layer, const Operands& operands, const Settings& settings) {
+  const auto [ms, row] =
+      compare({our_pool(layer, operands, settings), stream(layer, settings)}, layer, operands, settings);
+  return with_numbers(row, {time_cell("floor_ms", ms[1]), ratio_cell("over_floor", ms[0] / ms[1])});
+}
+
+struct Choice {
+  std::string name;
+  Settings settings;
+};
+
+/// The direct path, and every tile that Winograd might have over the last two axes.
+std::vector<Choice> forced_choices(const Layer& layer, Settings settings) {
+  settings.algorithm = "direct";
+  settings.tile = {};
+  std::vector<Choice> choices{{"direct", settings}};
+
+  const wp::Index rank = layer.kernel.size();
+  const auto sizes = [&](wp::Index axis) {
+    return axis >= 0 && layer.kernel[axis] > 1 ? std::vector{2, 3, 4, 5, 6, 7, 8} : std::vector{1};
+  };
+  settings.algorithm = "winograd";
+  for (const int height : sizes(rank - 2)) {
+    for (const int width : sizes(rank - 1)) {
+      if (settings.square_tiles && height != width && height > 1 && width > 1) continue;
+      settings.tile = {1, height, width};
+      settings.tile.erase(settings.tile.begin(), settings.tile.end() - rank);
+      choices.push_back({to_string(wp::Extents(settings.tile)), settings});
+    }
+  }
+  return choices;
+}
+
+Row sweep(const Layer& layer, const Operands& operands, const Settings& settings) {
+  std::vector<Contender> contenders{our_conv(layer, operands, settings)};
+  std::vector<std::pair<double, std::string>> forced;
+  for (const Choice& choice : forced_choices(layer, settings)) {
+    try {
+      contenders.push_back(our_conv(layer, operands, choice.settings));
+      forced.emplace_back(0, choice.name);
+    } catch (const wp::Error&) {
+      continue;  // the library refuses a choice that does not apply to this layer
+    }
+  }
+  const std::vector<float> expected = expected_output(layer, operands, settings);
+  for (const Contender& contender : contenders) checked_error(contender, expected, settings);
+
+  const std::vector<double> ms = interleaved_milliseconds(contenders, settings.budget_ms);
+  for (std::size_t i = 0; i < forced.size(); ++i) forced[i].first = ms[i + 1];
+  std::ranges::sort(forced);
+  const double best_ms = forced.front().first;
+  std::ostringstream ranking;
+  ranking << std::fixed << std::setprecision(2);
+  for (const auto& [time, name] : forced)
+    ranking << (ranking.tellp() > 0 ? " " : "") << name << '=' << time / best_ms;
+  return {time_cell("planner_ms", ms[0]), time_cell("best_ms", best_ms),
+          ratio_cell("over_best", ms[0] / best_ms), text_cell("plan", contenders[0].plan),
+          text_cell("forced", ranking.str())};
+}
+
+Row set_up(const Layer& layer, const Operands& operands, const Settings& settings) {
+#ifdef __GLIBC__
+  // A fixed threshold stops malloc from recycling large blocks, so every run gets fresh pages.
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
+  const OurConv conv = our_conv(layer, operands, settings);
+  checked_error(conv, expected_output(layer, operands, settings), settings);
+  const std::vector<double> ms =
+      interleaved_milliseconds({{conv.plan, conv.set_up}, fresh_copy(conv.packed_bytes)}, settings.budget_ms);
+  return {time_cell("setup_ms", ms[0]), time_cell("memcpy_ms", ms[1]), ratio_cell("over_copy", ms[0] / ms[1]),
+          text_cell("packed_bytes", std::to_string(conv.packed_bytes)), text_cell("plan", conv.plan)};
+}
+
+Row measure(const Layer& layer, const Settings& settings) try {
+  const Operands operands = random_operands(layer, settings);
+  if (settings.mode == "compare")
+    return (layer.is_conv() ? compare_conv : compare_pool)(layer, operands, settings);
+  if (!layer.is_conv()) throw std::invalid_argument("--mode " + settings.mode + " is only for convolution");
+  return (settings.mode == "sweep" ? sweep : set_up)(layer, operands, settings);
+} catch (const std::exception& error) {
+  throw std::runtime_error(layer.name + ": " + error.what());
+}
+
+void run(const Settings& settings) {
+  const std::vector<Layer> layers = read_layers(settings);
+  Report report(settings);
+  const std::string peer = onednn_version();
+  std::printf("%s %s, %d thread(s), %s input. %s.\n\n", settings.dtype.c_str(), settings.layout.c_str(),
+              settings.threads, settings.input.c_str(),
+              peer.empty() ? "Built without oneDNN, so outputs are not checked"
+                           : ("Errors are relative L2, against f32 in " + peer).c_str());
+  for (const Layer& layer : layers) report.add(layer, measure(layer, settings));
+  report.summarise();
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+  bench::run(bench::parse_settings(argc, argv));
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "bench: %s\n", error.what());
+  return 1;
+}

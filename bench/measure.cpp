@@ -1,0 +1,78 @@
+#include "bench/measure.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "tools/common/timing.hpp"
+
+namespace bench {
+namespace {
+
+/// Long enough that most runs of a small layer find their data in cache, as in a loop of their own.
+constexpr double turn_ms = 5;
+constexpr int least_turns = 3;
+
+/// Appends the time of one run or more, and returns their sum.
+double take_turn(const Contender& contender, std::vector<double>& samples) {
+  double spent = 0;
+  while (spent < turn_ms) spent += samples.emplace_back(tools::milliseconds(contender.run));
+  return spent;
+}
+
+}  // namespace
+
+std::vector<double> interleaved_milliseconds(const std::vector<Contender>& contenders, double budget_ms) {
+  std::vector<std::vector<double>> samples(contenders.size());
+  double spent = 0;
+  for (int turn = 0; turn < least_turns || spent < budget_ms; ++turn)
+    for (std::size_t i = 0; i < contenders.size(); ++i) spent += take_turn(contenders[i], samples[i]);
+  std::vector<double> medians(contenders.size());
+  std::ranges::transform(samples, medians.begin(), tools::median);
+  return medians;
+}
+
+Contender fastest(const std::vector<Contender>& contenders) {
+  if (contenders.size() == 1) return contenders.front();
+  std::vector<std::vector<double>> samples(contenders.size());
+  // Two turns, since a first run also pays for touching its memory.
+  for (int turn = 0; turn < 2; ++turn)
+    for (std::size_t i = 0; i < contenders.size(); ++i) take_turn(contenders[i], samples[i]);
+  const auto best =
+      std::ranges::min_element(samples, {}, [](const auto& times) { return std::ranges::min(times); });
+  return contenders[static_cast<std::size_t>(best - samples.begin())];
+}
+
+Phases phase_milliseconds(const OurConv& conv, double budget_ms) {
+  std::vector<double> input, gemm, output;
+  const auto run = [&] {
+    const Phases phases = conv.run_by_phase();
+    input.push_back(phases.input);
+    gemm.push_back(phases.gemm);
+    output.push_back(phases.output);
+  };
+  interleaved_milliseconds({{conv.plan, run}}, budget_ms);
+  return {tools::median(input), tools::median(gemm), tools::median(output)};
+}
+
+double checked_error(const Contender& contender, const std::vector<float>& expected,
+                     const Settings& settings) {
+  contender.run();
+  if (expected.empty()) return NAN;
+  const std::vector<float> got = contender.output();
+  double squared_error = 0;
+  double squared_norm = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const double want = expected[i];
+    squared_error += (got[i] - want) * (got[i] - want);
+    squared_norm += want * want;
+  }
+  const double error = squared_error == 0 ? 0 : std::sqrt(squared_error / squared_norm);
+  // For f32 this is the library's bound. For the others it is the most that one rounding can cost.
+  const double allowed = settings.dtype == "f32" ? 1e-5 : settings.dtype == "f16" ? 0x1p-11 : 0x1p-8;
+  if (error <= allowed) return error;
+  throw std::runtime_error("the output of '" + contender.plan + "' is wrong: its relative error is " +
+                           std::to_string(error) + ", and " + std::to_string(allowed) + " is allowed");
+}
+
+}  // namespace bench

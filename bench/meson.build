@@ -1,0 +1,24 @@
+onednn = cpp.find_library('dnnl', has_headers: ['oneapi/dnnl/dnnl.hpp'], required: get_option('onednn'))
+summary('oneDNN in the benchmark', onednn.found(), bool_yn: true)
+
+bench_settings = static_library(
+  'settings',
+  'settings.cpp',
+  include_directories: root,
+  dependencies: cli11,
+  override_options: unoptimised,
+)
+
+bench = executable(
+  'bench',
+  'main.cpp',
+  'layer.cpp',
+  'measure.cpp',
+  'our_conv.cpp',
+  'our_pool.cpp',
+  'report.cpp',
+  'stream.cpp',
+  onednn.found() ? 'onednn.cpp' : 'no_onednn.cpp',
+  dependencies: [common_dep, onednn],
+  link_with: bench_settings,
+)

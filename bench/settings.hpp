@@ -1,0 +1,29 @@
+// The benchmark's command line.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Settings {
+  std::string layers;
+  std::string csv;
+  std::string mode = "compare";
+  std::vector<std::string> groups;
+  std::vector<std::string> names;
+  std::string layout = "nhwc";
+  std::string dtype = "f32";
+  std::string input = "normal";
+  int threads = 1;
+  double budget_ms = 250;
+  std::string algorithm = "auto";
+  std::vector<int> tile;
+  bool alone = false;
+  bool square_tiles = false;
+};
+
+/// Exits after printing help or a usage error.
+Settings parse_settings(int argc, char** argv);
+
+}  // namespace bench

@@ -1,0 +1,24 @@
+demo = executable('demo', 'demo.cpp', implicit_include_directories: false, dependencies: common_dep)
+
+json = dependency('nlohmann_json', version: '>=3.9', include_type: 'system')
+
+program_interface = static_library(
+  'interface',
+  'program/flags.cpp',
+  'program/summary.cpp',
+  include_directories: root,
+  implicit_include_directories: false,
+  dependencies: [cli11, json],
+  override_options: unoptimised,
+)
+
+program = executable(
+  'winopool',
+  'program/main.cpp',
+  'program/arguments.cpp',
+  'program/conv.cpp',
+  'program/pool.cpp',
+  implicit_include_directories: false,
+  dependencies: common_dep,
+  link_with: program_interface,
+)

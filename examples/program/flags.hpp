@@ -1,0 +1,52 @@
+// The program's command line, as typed. An empty string is a flag that was not given.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+namespace program {
+
+struct ConvFlags {
+  std::string weights;
+  std::ptrdiff_t filters = 0;
+  std::string bias;
+  std::ptrdiff_t groups = 1;
+  std::string residual;
+  float residual_scale = 1;
+  bool residual_after_activation = false;
+  std::string activation = "none";
+  std::string algorithm = "auto";
+  std::string tile;
+  std::optional<std::size_t> max_packed_bytes;
+};
+
+struct PoolFlags {
+  std::string kind;
+  bool global = false;
+  std::string adaptive;
+  bool ceil = false;
+};
+
+struct Flags {
+  bool is_conv = false;
+  std::string input;
+  std::string shape;
+  std::string output;
+  std::string layout = "nchw";
+  std::string dtype;
+  std::string kernel;
+  std::string stride;
+  std::string dilation = "1";
+  std::string padding = "0";
+  int threads = 1;
+  int repeat = 1;
+  bool json = false;
+  ConvFlags conv;
+  PoolFlags pool;
+};
+
+/// Exits after printing help (status 0) or a usage error (status 2).
+Flags parse_flags(int argc, char** argv);
+
+}  // namespace program

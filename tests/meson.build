@@ -1,0 +1,40 @@
+# One program per folder. A new test file goes in its folder's list.
+suites = {
+  'pool': ['pool/forward.cpp', 'pool/rules.cpp'],
+}
+
+# Debian's header-only Catch2 2 serves cross builds, for which Catch2 3 would have to be compiled.
+catch2 = dependency('catch2', version: '>=2.13', include_type: 'system', default_options: ['tests=false'])
+
+catch2_main = static_library('main', 'support/main.cpp', dependencies: catch2, override_options: unoptimised)
+
+foreach name, sources : suites
+  suite = executable(
+    name + '_tests',
+    sources,
+    dependencies: [common_dep, catch2, dependency('threads')],
+    link_with: catch2_main,
+    # The operators come optimised from common_dep. This level keeps the references quick under QEMU.
+    override_options: ['optimization=1'],
+  )
+  test(name, suite, timeout: 600)
+endforeach
+
+if meson.is_cross_build() or not (get_option('examples') and get_option('bench'))
+  subdir_done()
+endif
+
+test('demo', demo)
+
+python = import('python').find_installation('python3', modules: ['numpy', 'pytest'], required: false)
+summary('Tests of the programs, which need NumPy and pytest', python.found(), bool_yn: true)
+if python.found()
+  test(
+    'program',
+    python,
+    args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir() / 'program'],
+    env: {'WINOPOOL': program.full_path(), 'BENCH': bench.full_path()},
+    depends: [program, bench],
+    timeout: 600,
+  )
+endif

@@ -1,0 +1,58 @@
+"""The benchmark runs in every mode and reports what it was asked for. No test looks at how long it took."""
+
+import csv
+from pathlib import Path
+
+import pytest
+from running import Program
+
+CONV = """group,name,batch,channels,filters,size,kernel,stride,padding,dilation,groups
+a,square,1,16,24,9x10,3x3,1,1x1,1,1
+a,grouped,2,8,12,20,3,2,1,2,2
+b,volume,1,4,4,5x6x7,3,1,1,1,1
+"""
+POOL = """group,name,batch,channels,size,kind,kernel,stride,padding
+a,square,1,16,9x10,max,3x3,2,1x1
+a,grouped,2,3,20,avg-exclude-pad,3,1,1
+b,volume,1,4,5x6x7,avg-include-pad,2,2,0
+"""
+
+
+def results(bench: Program, layers: str, flags: str) -> list[dict[str, str]]:
+    Path("layers.csv").write_text(layers)
+    assert "name" in bench.run(f"layers.csv --budget 0 --csv results.csv {flags}")
+    return list(csv.DictReader(Path("results.csv").read_text().splitlines()))
+
+
+@pytest.mark.parametrize(("layers", "column"), [(CONV, "gemm_ms"), (POOL, "floor_ms")], ids=["conv", "pool"])
+@pytest.mark.parametrize(
+    "flags",
+    ["--input relu", "--layout nchw --threads 2 --input sparse", "--dtype bf16", "--dtype f16 --alone"],
+)
+def test_compare(bench: Program, layers: str, column: str, flags: str) -> None:
+    rows = results(bench, layers, flags)
+    assert [row["name"] for row in rows] == ["square", "grouped", "volume"]
+    for row in rows:
+        assert all(row[name] for name in ("plan", "ours_ms", column))
+        if row["onednn_ms"]:
+            assert float(row["speedup"]) == pytest.approx(
+                float(row["onednn_ms"]) / float(row["ours_ms"]), 1e-4
+            )
+
+
+def test_sweep_tries_only_what_applies(bench: Program) -> None:
+    square, strided = results(bench, CONV, "--mode sweep --group a")
+    assert all(choice in square["forced"] for choice in ("direct=", "2x2=", "4x6=", "6x6="))
+    assert strided["forced"] == "direct=1.00"
+
+
+def test_setup_obeys_a_forced_tile(bench: Program) -> None:
+    (small,), (large,) = (results(bench, CONV, f"--mode setup --name 'sq*' --tile {tile}") for tile in (2, 6))
+    assert int(small["packed_bytes"]) < int(large["packed_bytes"])
+
+
+def test_refusal_names_the_line_or_the_filter(bench: Program) -> None:
+    Path("layers.csv").write_text(CONV)
+    assert "no layer" in bench.refusal("layers.csv --group c")
+    Path("layers.csv").write_text(CONV + "b,wrong,1,4,4,8x8,3,0,1,1,1\n")
+    assert "line 5: stride" in bench.refusal("layers.csv")

@@ -1,0 +1,149 @@
+"""Each flag reaches the library with the right meaning. The arithmetic itself has tests in C++."""
+
+import json
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from running import Array, Program, saved
+
+CONV = "conv --input x.npy --weights w.npy --output y.npy "
+POOL = "pool --input x.npy --output y.npy "
+
+
+def correlate(x: Array, w: Array) -> Array:
+    windows = sliding_window_view(x.astype(np.float64), w.shape[2:], axis=(2, 3))
+    result: Array = np.einsum("nchwij,kcij->nkhw", windows, w)
+    return result
+
+
+def assert_output_is(expected: Array) -> None:
+    y = np.load("y.npy")
+    assert y.shape == expected.shape
+    np.testing.assert_allclose(y, expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("padding", "rows", "columns"),
+    [
+        ("1", (1, 1), (1, 1)),
+        ("1,2", (1, 1), (2, 2)),
+        ("0,1,2,3", (0, 2), (1, 3)),
+        ("same-upper", (0, 1), (1, 1)),
+        ("same-lower", (1, 0), (1, 1)),
+    ],
+)
+def test_padding(winopool: Program, padding: str, rows: tuple[int, int], columns: tuple[int, int]) -> None:
+    x, w = saved("x", 1, 2, 6, 7), saved("w", 3, 2, 2, 3)
+    winopool.run(CONV + f"--padding {padding}")
+    assert_output_is(correlate(np.pad(x, [(0, 0), (0, 0), rows, columns]), w))
+
+
+def test_stride_dilation_groups_and_bias(winopool: Program) -> None:
+    x, w, b = saved("x", 2, 4, 9, 8), saved("w", 6, 2, 2, 2), saved("b", 6)
+    winopool.run(CONV + "--stride 2,1 --dilation 1,2 --groups 2 --bias b.npy --threads 2 --repeat 3")
+    dilated = np.insert(w, 1, 0, axis=3)
+    y = np.concatenate([correlate(x[:, :2], dilated[:3]), correlate(x[:, 2:], dilated[3:])], axis=1)
+    assert_output_is(y[:, :, ::2] + b[:, None, None])
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_residual_in_nhwc(winopool: Program, after: bool) -> None:
+    x, w, r = saved("x", 1, 6, 7, 2), saved("w", 3, 2, 3, 3), saved("r", 1, 4, 5, 3)
+    flags = "--layout nhwc --activation relu --residual r.npy --residual-scale 0.5"
+    winopool.run(CONV + flags + " --residual-after-activation" * after)
+    y = np.moveaxis(correlate(np.moveaxis(x, 3, 1), w), 1, 3)
+    assert_output_is(np.maximum(y, 0) + r / 2 if after else np.maximum(y + r / 2, 0))
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "leaky-relu:0.1": lambda y: np.where(y < 0, 0.1 * y, y),
+    "prelu:slopes.npy": lambda y: np.where(y < 0, np.load("slopes.npy") * y, y),
+    "clamp:-1:2": lambda y: np.clip(y, -1, 2),
+    "sigmoid": lambda y: 1 / (1 + np.exp(-y)),
+    "tanh": np.tanh,
+    "silu": lambda y: y / (1 + np.exp(-y)),
+    "hard-swish": lambda y: y * np.clip(y + 3, 0, 6) / 6,
+    "gelu": lambda y: y / 2 * (1 + np.vectorize(math.erf)(y / math.sqrt(2))),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activation(winopool: Program, name: str) -> None:
+    x, w = saved("x", 1, 2, 6, 7), saved("w", 3, 2, 3, 3)
+    saved("slopes", 3, 1, 1)
+    winopool.run(CONV + f"--activation {name}")
+    assert_output_is(ACTIVATIONS[name](correlate(x, w)))
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--kind max --kernel 2", [4, 12]),
+        ("--kind max --kernel 2 --ceil", [4, 12, 6]),
+        ("--kind max --kernel 2 --stride 1 --dilation 3", [12, 6]),
+        ("--kind l2 --kernel 2", [5, 13]),
+        ("--kind avg-include-pad --kernel 2 --padding 1,0", [1.5, 4.5, 9]),
+        ("--kind avg-exclude-pad --kernel 2 --padding 1,0", [3, 4.5, 9]),
+        ("--kind avg-exclude-pad --global", [6]),
+        ("--kind max --adaptive 2", [5, 12]),
+    ],
+)
+def test_pooling(winopool: Program, flags: str, expected: list[float]) -> None:
+    np.save("x.npy", [[[3, 4, 5, 12, 6]]])
+    winopool.run(POOL + flags)
+    assert_output_is(np.array([[expected]]))
+
+
+def test_random_data_is_seeded_and_its_shape_is_channels_first(winopool: Program) -> None:
+    command = "conv --shape 2,4,6,7,8 --filters 6 --groups 2 --kernel 3 --layout nhwc --dtype f16 --output "
+    winopool.run(command + "a.npy")
+    winopool.run(command + "b.npy")
+    a = np.load("a.npy")
+    assert (a.shape, a.dtype) == ((2, 4, 5, 6, 6), np.float16)
+    assert 0.5 < a.astype(np.float32).std() < 2
+    np.testing.assert_array_equal(a, np.load("b.npy"))
+
+
+def test_json_reports_the_forced_plan(winopool: Program) -> None:
+    command = "conv --shape 1,16,12,12 --filters 16 --kernel 3,3 --json --algorithm "
+    reports = [
+        json.loads(winopool.run(command + rest))
+        for rest in ("direct", "winograd --tile 2", "winograd --tile 4")
+    ]
+    assert all(set(report) == {"setup_ms", "run_ms", "plan", "workspace_bytes"} for report in reports)
+    assert ["winograd" in report["plan"].lower() for report in reports] == [False, True, True]
+    assert reports[1]["plan"] != reports[2]["plan"]
+
+
+@pytest.mark.parametrize(
+    ("command", "word"),
+    [
+        ("", "subcommand"),
+        (CONV + "--shape 1,2,6,7", "--shape"),
+        (CONV + "--padding 1,2,3", "--padding"),
+        (CONV + "--padding=-1", "padding"),
+        (CONV + "--stride 1.5", "--stride"),
+        (CONV + "--dilation 1,1,1,1", "--dilation"),
+        (CONV + "--threads 0", "--threads"),
+        (CONV + "--activation clamp:0", "--activation"),
+        (CONV + "--algorithm fft", "algorithm"),
+        (CONV + "--algorithm winograd --stride 2", "stride"),
+        (CONV + "--bias x.npy", "bias"),
+        (CONV + "--residual x.npy", "residual"),
+        (CONV + "--layout nhwc", "channel"),
+        ("conv --shape 1,3,8,8 --filters 4", "--kernel"),
+        ("conv --shape 1,3,8,8 --filters 4 --kernel 3 --groups 2", "--groups"),
+        (f"pool --shape 1,{2**40},{2**40} --kind max --global", "too large"),
+        (POOL + "--kernel 2", "--kind"),
+        (POOL + "--kernel 2 --kind avg", "avg-include-pad"),
+        (POOL + "--kind max", "--kernel"),
+        (POOL + "--kind max --global --stride 2", "--stride"),
+    ],
+)
+def test_refusal_names_the_mistake(winopool: Program, command: str, word: str) -> None:
+    saved("x", 1, 2, 6, 7)
+    saved("w", 3, 2, 3, 3)
+    assert word in winopool.refusal(command)

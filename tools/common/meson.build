@@ -1,0 +1,17 @@
+# Every element type and layout of both operators, compiled once.
+operators = static_library(
+  'operators',
+  'conv.cpp',
+  'pool.cpp',
+  include_directories: '../..',
+  implicit_include_directories: false,
+  dependencies: [winopool_dep, openmp],
+)
+
+# Files outside the library include each other by their path from the project's root.
+root = include_directories('../..')
+common_dep = declare_dependency(
+  link_with: operators,
+  include_directories: root,
+  dependencies: [winopool_dep, openmp],
+)
