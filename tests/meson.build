@@ -1,5 +1,15 @@
 # One program per folder. A new test file goes in its folder's list.
 suites = {
+  'core': ['core/convert.cpp', 'core/views.cpp'],
+  'conv': [
+    'conv/geometry.cpp',
+    'conv/guard.cpp',
+    'conv/kernels.cpp',
+    'conv/post_ops.cpp',
+    'conv/refusals.cpp',
+    'conv/stages.cpp',
+  ],
+  'stress': ['stress/allocation.cpp'],
   'pool': ['pool/forward.cpp', 'pool/rules.cpp'],
 }
 
@@ -25,6 +35,7 @@ if meson.is_cross_build() or not (get_option('examples') and get_option('bench')
 endif
 
 test('demo', demo)
+test('staged', staged)
 
 python = import('python').find_installation('python3', modules: ['numpy', 'pytest'], required: false)
 summary('Tests of the programs, which need NumPy and pytest', python.found(), bool_yn: true)

@@ -50,7 +50,8 @@ inline double overlapped(double compute, double memory) {
 /// The time of a call on one core, in cycles.
 inline double modelled_cycles(const Job& job, const Plan& plan) {
   const Layer& layer = job.layer;
-  const double outputs = real(job.batch) * real(job.axes[0].output * job.axes[1].output * job.axes[2].output);
+  const double outputs =
+      real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
   const double input_vectors = real(ceil_div(layer.inputs, lanes));
   const double output_vectors = real(ceil_div(layer.outputs, lanes));
   const double groups = real(layer.groups);

@@ -50,6 +50,7 @@ struct FilterShape {
   FilterOrder order = FilterOrder::oihw;
 
   [[nodiscard]] constexpr Index size() const { return Shape{outputs, inputs, kernel}.size(); }
+  constexpr bool operator==(const FilterShape&) const = default;
 };
 
 inline std::string to_string(const FilterShape& shape) {

@@ -11,6 +11,9 @@ struct Job {
   const Weights& weights;
   Axes axes;
   Index batch;
+
+  Job(const Layer& of, const Weights& with, const Shape& input)
+      : layer(of), weights(with), axes(of.window.over(input.spatial)), batch(input.batch) {}
 };
 
 /// Divides `items` blocks or boxes, each with `outputs` channels, evenly to the nearest `grain` channels.

@@ -21,6 +21,8 @@ struct Layer {
         window{filters.kernel, options.stride, options.padding, options.dilation},
         activation(options.activation) {}
 
+  bool operator==(const Layer&) const = default;
+
   [[nodiscard]] Index rank() const { return window.kernel.size(); }
   [[nodiscard]] Volume kernel() const { return to_volume(window.kernel, 1); }
   [[nodiscard]] Index taps() const { return window.kernel.volume(); }

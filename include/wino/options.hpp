@@ -21,6 +21,8 @@ struct Activation {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
   std::vector<float> slopes = {};  ///< of negative values: one for all channels, or one for each
+
+  bool operator==(const Activation&) const = default;
 };
 
 inline Activation relu() { return {.low = 0}; }

@@ -17,6 +17,8 @@ struct PlannedLayer {
     return {Layer(filters, options), choice.plan};
   }
 
+  bool operator==(const PlannedLayer&) const = default;
+
   [[nodiscard]] std::size_t packed_bytes() const { return Weights(layer, plan).storage_bytes(); }
 
   template <class T, Layout L>
@@ -53,9 +55,7 @@ class PackedWeights {
     detail::pack(planned_.layer, planned_.plan, filters, bias, weights_);
   }
 
-  [[nodiscard]] detail::Job job(const Shape& input) const {
-    return {planned_.layer, weights_, planned_.layer.window.over(input.spatial), input.batch};
-  }
+  [[nodiscard]] detail::Job job(const Shape& input) const { return {planned_.layer, weights_, input}; }
   [[nodiscard]] detail::PostOps post_ops() const {
     return {weights_.bias, weights_.slopes, planned_.layer.activation};
   }

@@ -52,21 +52,23 @@ inline std::vector<Plan> winograd_candidates(const Layer& layer, const Extents& 
   return candidates;
 }
 
-/// The output that a plan is costed on.
-inline Axes typical_axes(const Layer& layer, const ConvOptions& options) {
-  if (options.typical_input) return layer.window.over(options.typical_input->spatial);
-  constexpr Volume mid_sized_output{4096, 56, 24};  // by rank
-  Window window = layer.window;
-  window.padding = same_upper;
-  Axes axes = window.over(to_extents({1, 1, 1}, layer.rank()));
-  for (Index axis = max_rank - layer.rank(); axis < max_rank; ++axis)
-    axes[axis].output = mid_sized_output[layer.rank() - 1];
-  return axes;
+/// The input that plans are costed on. The default has a mid-sized output.
+inline Shape typical_input(const Layer& layer, const ConvOptions& options) {
+  constexpr Volume mid_sized{4096, 56, 24};  // by rank
+  Shape shape = options.typical_input.value_or(Shape{1, layer.all_inputs(), layer.window.kernel});
+  shape.batch = std::max<Index>(shape.batch, 1);
+  if (options.typical_input) return shape;
+  const Axes axes = layer.window.over(shape.spatial);
+  for (Index i = 0; i < layer.rank(); ++i) {
+    const Axis& axis = axes[max_rank - layer.rank() + i];
+    shape.spatial[i] =
+        std::max<Index>(axis.start(mid_sized[layer.rank() - 1] - 1) + axis.span() - axis.after, 1);
+  }
+  return shape;
 }
 
 inline Choice cheapest(const Layer& layer, const ConvOptions& options, const std::vector<Plan>& candidates) {
-  const Axes axes = typical_axes(layer, options);
-  const Index batch = options.typical_input ? std::max<Index>(options.typical_input->batch, 1) : 1;
+  const Shape input = typical_input(layer, options);
   Plan best;
   std::pair least{true, std::numeric_limits<double>::infinity()};
   std::size_t smallest = std::numeric_limits<std::size_t>::max();
@@ -74,7 +76,7 @@ inline Choice cheapest(const Layer& layer, const ConvOptions& options, const std
     const Weights weights(layer, plan);
     smallest = std::min(smallest, weights.storage_bytes());
     if (weights.storage_bytes() > options.max_packed_bytes) continue;
-    const Job job{layer, weights, axes, batch};
+    const Job job(layer, weights, input);
     const bool too_much_scratch = plan && WinogradDriver(job, *plan, 1).scratch_bytes() > max_scratch_bytes;
     if (const std::pair cost{too_much_scratch, modelled_cycles(job, plan)}; cost < least) {
       least = cost;

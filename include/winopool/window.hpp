@@ -25,6 +25,8 @@ struct Padding {
   constexpr Padding(const Sides& sides) : before(sides.before), after(sides.after) {}
   explicit constexpr Padding(Mode how) : mode(how) {}
 
+  constexpr bool operator==(const Padding&) const = default;
+
   Mode mode = Mode::given;
   Extents before = 0;
   Extents after = 0;
@@ -81,6 +83,8 @@ struct Window {
   Padding padding;
   Extents dilation;
   bool ceil_mode = false;
+
+  constexpr bool operator==(const Window&) const = default;
 
   /// A rank of 0 stands for one that is not known yet.
   [[nodiscard]] Refusal check(Index rank) const {

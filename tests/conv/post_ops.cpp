@@ -1,0 +1,91 @@
+// Bias, residual and activations, as fused into the last store.
+#include <algorithm>
+#include <functional>
+
+#include "conv/problem.hpp"
+#include "support/catch.hpp"
+
+using test::Index;
+
+namespace {
+
+struct Case {
+  const char* name;
+  wp::Activation activation;
+  std::function<double(double x, std::size_t channel)> exact;
+};
+
+std::vector<Case> activations(const std::vector<float>& slopes) {
+  return {
+      {"none", {}, [](double x, auto) { return x; }},
+      {"relu", wp::relu(), [](double x, auto) { return x < 0 ? 0 : x; }},
+      {"clamp", wp::clamp(-1, 6), [](double x, auto) { return std::clamp(x, -1.0, 6.0); }},
+      {"leaky relu", wp::leaky_relu(0.25F), [](double x, auto) { return x < 0 ? x / 4 : x; }},
+      {"prelu", wp::prelu(slopes), [slopes](double x, std::size_t c) { return x < 0 ? x * slopes[c] : x; }},
+      {"sigmoid", wp::sigmoid(), [](double x, auto) { return 1 / (1 + std::exp(-x)); }},
+      {"tanh", wp::tanh(), [](double x, auto) { return std::tanh(x); }},
+      {"silu", wp::silu(), [](double x, auto) { return x / (1 + std::exp(-x)); }},
+      {"hard swish", wp::hard_swish(), [](double x, auto) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }},
+      {"gelu", wp::gelu(), [](double x, auto) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }},
+  };
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("each activation works with a residual before it, after it and in place", "[conv]",
+                   ALL_FORMATS) {
+  using T = typename TestType::Element;
+  constexpr wp::Layout layout = TestType::layout;
+  constexpr std::size_t plane = std::size_t{7} * 19;
+  test::Random random(1);
+  auto problem = test::Problem::square(2, 19, 7, 19, 3, random);
+  for (float& weight : problem.weights) weight /= 2;
+  auto x = random.tensor<T, layout>(problem.shape());
+  x(0, 1, 6, 9) = T(NAN);  // every activation must keep it
+  const auto skip = random.tensor<T, layout>({1, 19, {7, 19}});
+  const auto sums = problem.exact(test::flatten(x));
+  const auto skips = test::flatten(skip);
+
+  for (const Case& which : activations(random.values(19))) {
+    wp::ConvOptions options =
+        problem.options(random.one_in(2) ? wp::Algorithm::winograd : wp::Algorithm::direct);
+    options.activation = which.activation;
+    const wp::Conv<T, layout> conv(problem.filters(), problem.bias, options);
+    INFO(which.name << " by " << conv.describe(x.shape()));
+    const auto check = [&](const wp::Tensor<T, layout>& y, double before, double after) {
+      std::vector<double> exact = sums;
+      for (std::size_t i = 0; i < exact.size(); ++i)
+        exact[i] = which.exact(sums[i] + before * skips[i], i / plane) + after * skips[i];
+      CHECK(test::relative_error(test::flatten(y), exact) <= test::error_bound<T>(exact));
+    };
+    check(conv(x), 0, 0);
+    check(conv(x, {.residual = skip}), 1, 0);
+    check(conv(x, {.residual = skip, .residual_scale = -2, .residual_after_activation = true}), 0, -2);
+    auto y = skip;
+    conv(x, y, {.residual = y, .residual_scale = 0.5F});
+    check(y, 0.5, 0);
+  }
+}
+
+TEST_CASE("activations are accurate for each value, from tiny to infinite", "[conv]") {
+  std::vector<float> values{0, INFINITY, -INFINITY, NAN};
+  for (int i = -250; i < 250; ++i) {
+    const float magnitude = std::pow(1.1F, static_cast<float>(i));
+    values.insert(values.end(), {magnitude, -magnitude});
+  }
+  const std::vector<float> one{1};
+  const wp::View<const float, wp::nchw> x(values, {1, 1, std::ssize(values)});
+  for (const Case& which : activations({0.5F})) {
+    const auto y =
+        wp::Conv<float, wp::nchw>(wp::Filters(one, {1, 1, 1}), {.activation = which.activation})(x);
+    Index wrong = 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const double exact = which.exact(values[i], 0);
+      const bool negligible = std::abs(exact) < 1e-30 && std::abs(y.data()[i]) < 1e-30F;
+      if (negligible || test::relative_error({y.data()[i]}, {exact}) <= 1e-5) continue;
+      UNSCOPED_INFO(which.name << "(" << values[i] << ") gave " << y.data()[i] << " for " << exact);
+      ++wrong;
+    }
+    CHECK(wrong == 0);
+  }
+}

@@ -1,0 +1,81 @@
+// What calls allocate, seen through a replacement of operator new.
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "conv/problem.hpp"
+#include "support/catch.hpp"
+
+namespace {
+
+std::atomic<long> allocations = 0;
+std::atomic<long> live = 0;
+std::atomic<long> failing = -1;  // the number of the allocation that throws
+
+template <class Action>
+long allocations_in(const Action& action) {
+  const long before = allocations;
+  action();
+  return allocations - before;
+}
+
+}  // namespace
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  void* const memory = allocations++ == failing ? nullptr : std::malloc(bytes + 1);
+  if (memory == nullptr) throw std::bad_alloc();
+  ++live;
+  return memory;
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  if (memory != nullptr) --live;
+  std::free(memory);
+}
+// A sanitizer's own forms of these would not call the two above.
+void* operator new[](std::size_t bytes) { return operator new(bytes); }
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return operator new(bytes); }
+void operator delete[](void* memory) noexcept { operator delete(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
+void operator delete[](void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
+
+TEMPLATE_TEST_CASE("a convolution with a workspace allocates nothing", "[allocation]", test::F32Nhwc,
+                   test::F16Nchw) {
+  using T = typename TestType::Element;
+  test::Random random(1);
+  test::BackwardsPool pool{3};
+  const auto problem = test::Problem::square(20, 24, 30, 30, 3, random);
+  auto x = random.tensor<T, TestType::layout>(problem.shape());
+  x(0, 0, 5, 5) = T(NAN);
+  for (const wp::Algorithm algorithm : {wp::Algorithm::winograd, wp::Algorithm::direct}) {
+    const wp::Conv<T, TestType::layout> conv(problem.filters(), problem.bias, problem.options(algorithm));
+    auto y = conv(x);
+    std::vector<std::byte> workspace(conv.workspace_bytes(x.shape(), pool.count));
+    CHECK(allocations_in([&] { conv(x, y, {.residual = y, .executor = pool, .workspace = workspace}); }) ==
+          0);
+    CHECK(allocations_in([&] { conv(x, y); }) == 1);
+  }
+}
+
+TEST_CASE("a failed allocation leaks nothing", "[allocation]") {
+  test::Random random(2);
+  const auto problem = test::Problem::square(8, 8, 12, 12, 3, random);
+  const auto x = random.tensor<float, wp::nhwc>(problem.shape());
+  const auto build_and_run = [&] {
+    return wp::Conv<float, wp::nhwc>(problem.filters(), {.activation = wp::leaky_relu()})(x);
+  };
+  const long total = allocations_in(build_and_run);
+  REQUIRE(total > 3);
+  for (long i = 0; i < total; ++i) {
+    const long before = live;
+    bool threw = false;
+    failing = allocations + i;
+    try {
+      build_and_run();
+    } catch (const std::bad_alloc&) {
+      threw = true;
+    }
+    const long after = live;
+    CHECK(threw);
+    CHECK(after == before);
+  }
+}
