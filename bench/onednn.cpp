@@ -59,13 +59,13 @@ dnnl::primitive_attr own_scratchpad() {
 }
 
 /// Empty if oneDNN has no implementation.
-dnnl::primitive_desc choose_conv(const Layer& layer, Type type, const Format& format) {
+dnnl::primitive_desc choose_conv(const Layer& layer, Type type, const Format& from, const Format& to) {
   const Dims padding = join({}, layer.padding);
   return dnnl::convolution_forward::primitive_desc(
       cpu(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_auto,
-      describe(layer.input, type, format), {weight_dims(layer), type, Tag::any},
-      plain({layer.output.channels}), describe(layer.output, type, format), join({}, layer.stride),
-      join({}, layer.dilation, -1), padding, padding, own_scratchpad(), /*allow_empty=*/true);
+      describe(layer.input, type, from), {weight_dims(layer), type, Tag::any}, plain({layer.output.channels}),
+      describe(layer.output, type, to), join({}, layer.stride), join({}, layer.dilation, -1), padding,
+      padding, own_scratchpad(), /*allow_empty=*/true);
 }
 
 /// Empty if oneDNN has no implementation.
@@ -181,7 +181,10 @@ std::vector<Contender> onednn_ways(const Layer& layer, const Operands& operands,
   };
   if (layer.is_conv()) {
     for (const Format& format : {preferred, outer, channels_last, blocks_of_8, blocks_of_16})
-      consider(choose_conv(layer, type, format));
+      consider(choose_conv(layer, type, format, format));
+    // A network's first layer has kernels of its own, which read plain pixels and write blocks.
+    for (const Format& format : {blocks_of_8, blocks_of_16})
+      consider(choose_conv(layer, type, outer, format));
   } else {
     consider(choose_pool(layer, type, outer));
   }

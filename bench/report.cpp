@@ -10,7 +10,7 @@ namespace bench {
 namespace {
 
 void print_heading(const Cell& cell) {
-  std::printf(cell.kind == Cell::Kind::text ? "  %-24s" : " %10s", cell.column.c_str());
+  std::printf(cell.kind == Cell::Kind::text ? "  %-28s" : " %10s", cell.column.c_str());
 }
 
 void print_value(const Cell& cell) {
@@ -19,7 +19,7 @@ void print_value(const Cell& cell) {
     return;
   }
   switch (cell.kind) {
-    case Cell::Kind::text: std::printf("  %-24s", cell.text.c_str()); break;
+    case Cell::Kind::text: std::printf("  %-28s", cell.text.c_str()); break;
     case Cell::Kind::time: std::printf(" %10.4f", cell.number); break;
     case Cell::Kind::ratio: std::printf(" %10.2f", cell.number); break;
     case Cell::Kind::error: std::printf(" %10.1e", cell.number); break;
