@@ -62,14 +62,17 @@ void fold_taps(const Job<In, Out>& job, Taps taps) {
   fold_few<R>(job, taps);
 }
 
-template <class R, class In, class Out>
+/// Where a fold may find its lanes. Callers that need only the first spare the compiler the other kernels.
+enum class Lanes { outputs, outputs_or_taps };
+
+template <class R, Lanes where = Lanes::outputs, class In, class Out>
 void fold(Job<In, Out> job, Box box);
 
 /// Folds the two halves of a box apart and then merges them, so that rounding grows with the log of its size.
-template <class R, class In, class Out>
-[[gnu::noinline]] void fold_tree(const Job<In, Out>& job, Box box) {
+template <class R, Lanes where, class In, class Out>
+[[gnu::cold, gnu::noinline]] void fold_tree(const Job<In, Out>& job, Box box) {
   constexpr Index chunk = 256;  // keeps each level's stack to 2 KiB
-  Edge& edge = *std::find_if(box.edges.begin(), box.edges.end(), [](const Edge& e) { return e.count > 1; });
+  Edge& edge = box.edges[box.edges[0].count > 1 ? 0 : box.edges[1].count > 1 ? 1 : 2];
   const Index count = edge.count;
   alignas(Vec) Array<float, 2 * chunk> halves;
   job.for_each_run([&](const In* from, Out* to, const Finish& how) {
@@ -78,11 +81,11 @@ template <class R, class In, class Out>
       for (Index half = 0; half < 2; ++half) {
         const Range taps = share(count, 2, half);
         edge.count = taps.size();
-        fold<R, In, float>({.from = from + (first * job.stride + taps.begin * edge.step),
-                            .to = &halves[half * chunk],
-                            .run = run,
-                            .stride = job.stride},
-                           box);
+        fold<R, where, In, float>({.from = from + (first * job.stride + taps.begin * edge.step),
+                                   .to = &halves[half * chunk],
+                                   .run = run,
+                                   .stride = job.stride},
+                                  box);
       }
       static constexpr Index both[] = {0, chunk};
       fold_taps<typename R::Rest, float, Out>(
@@ -92,18 +95,21 @@ template <class R, class In, class Out>
 }
 
 /// For a job with one scale.
-template <class R, class In, class Out>
+template <class R, Lanes where, class In, class Out>
 [[gnu::noinline]] void fold(Job<In, Out> job, Box box) {
   job.join_pixels();
-  if (job.stride != 1 || job.run == 1) {  // neighbouring outputs are of no use as lanes, but taps may be
-    box.join_edges();
-    const Index length = box.edges[2].step == 1 ? box.edges[2].count : 0;
+  if constexpr (where == Lanes::outputs_or_taps) {
+    const bool apart = job.stride != 1 || job.run == 1;  // outputs are then of no use as lanes
+    if (apart) box.join_edges();
+    const Index length = apart && box.edges[2].step == 1 ? box.edges[2].count : 0;
     const Box outer{{box.edges[0], box.edges[1], Edge{}}};
-    if (length == job.stride && can_halve(job.stride, job.run) && outer.size() <= max_taps)
-      return fold_halving<R>(job, TapList(outer), true);
+    if constexpr (std::same_as<In, Out>) {
+      if (length == job.stride && can_halve(job.stride, job.run) && outer.size() <= max_taps)
+        return fold_halving<R, true>(job, TapList(outer));
+    }
     if (length >= lanes && box.size() <= max_taps * lanes) return fold_along<R>(job, TapList(outer), length);
   }
-  if (box.size() > max_taps) return fold_tree<R>(job, box);
+  if (box.size() > max_taps) return fold_tree<R, where>(job, box);
   fold_taps<R>(job, TapList(box));
 }
 

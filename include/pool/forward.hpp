@@ -22,11 +22,11 @@ struct Tile {
     return {begin, std::min(begin + size, total)};
   };
   Tile tile{};
-  const bool across_first = plan.method == Method::direct;
+  const bool across_first = !plan.banded();
   if (plan.layout == nhwc) tile.channels = next(plan.slab, plan.shape.channels);
   for (const Index axis : across_first ? Volume{2, 1, 0} : Volume{1, 0, 2})
     tile.region[axis] = next(plan.tile[axis], plan.axes[axis].output);
-  if (plan.layout == nchw) tile.channels = next(plan.slab, plan.shape.channels);
+  if (plan.layout == nchw) tile.channels = next(plan.slab * plan.stack, plan.shape.channels);
   tile.image = number;
   return tile;
 }
@@ -92,7 +92,8 @@ void pool_planes(const Plan& plan, const Grid<const T>& x, const Grid<T>& y, con
     finish.scale *= only.scale;
   }
   const Loop planes{tile.channels.size(), x.channel_stride, y.channel_stride};
-  fold<R, T, T>({from, y.at(tile.image, tile.channels.begin, 0, 0, 0), {}, planes, 1, finish}, box);
+  fold<R, Lanes::outputs_or_taps, T, T>(
+      {from, y.at(tile.image, tile.channels.begin, 0, 0, 0), {}, planes, 1, finish}, box);
 }
 
 template <class R, class T>
@@ -104,8 +105,18 @@ void pool_transposed(const Plan& plan, Passes& passes, const Buffers& buffers, c
   const Patch<float> input = patch_for(buffers.input, covered, slab);
   const Patch<float> output = patch_for(buffers.output, tile.region, slab);
   transpose_tile(x, tile, covered, input);
-  passes.pool<R, float, float>({input.data, input.step, input.origin}, output, tile.region, slab);
+  passes.pool<R, Lanes::outputs, float, float>({input.data, input.step, input.origin}, output, tile.region,
+                                               slab);
   transpose_tile(y, tile, tile.region, output);
+}
+
+/// The address of the last element that a tile reads.
+template <class T>
+std::uintptr_t end_of_input(const Plan& plan, const Grid<const T>& x, const Tile& tile) {
+  const auto last = [&](Index axis) {
+    return std::max<Index>(plan.axes[axis].covered(tile.region[axis]).end - 1, 0);
+  };
+  return reinterpret_cast<std::uintptr_t>(x.at(tile.image, tile.channels.end - 1, last(0), last(1), last(2)));
 }
 
 template <class R, Layout L, class T>
@@ -120,9 +131,12 @@ void pool_tiles(const Plan& plan, const Grid<const T>& x, const Grid<T>& y, Rang
     } else if (plan.transposed) {
       if constexpr (L == nchw) pool_transposed<R>(plan, passes, buffers, x, y, tile);
     } else {
-      passes.pool<R, T, T>({x.at(tile.image, tile.channels.begin, 0, 0, 0), x.stride},
-                           {y.at(tile.image, tile.channels.begin, 0, 0, 0), y.stride}, tile.region,
-                           tile.channels.size());
+      if (plan.prefetch_lines > 0) passes.prefetch({end_of_input(plan, x, tile), plan.prefetch_lines});
+      const Index count = tile.channels.size();
+      passes.pool<R, Lanes::outputs_or_taps, T, T>(
+          {x.at(tile.image, tile.channels.begin, 0, 0, 0), x.stride},
+          {y.at(tile.image, tile.channels.begin, 0, 0, 0), y.stride}, tile.region, L == nhwc ? count : 1,
+          {L == nhwc ? 1 : count, x.channel_stride, y.channel_stride});
     }
   }
 }

@@ -35,8 +35,12 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 #endif
 }
 
-[[gnu::always_inline]] inline Vec largest(Vec a, Vec b) { return with_nans_of(max_or_second(a, b), a, b); }
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b) {
+  asm("" : "+v"(a.data), "+v"(b.data));  // GCC would load each operand once for each of its uses
+  return with_nans_of(max_or_second(a, b), a, b);
+}
 [[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) {
+  asm("" : "+v"(b.data), "+v"(c.data));
   return with_nans_of(max_or_second(max_or_second(b, c), a), b, c);
 }
 
@@ -52,20 +56,25 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
   return IntVec::load_unaligned(numbers.begin());
 }
 
-/// The even (0) or odd (1) lanes of `low`, then those of `high`.
-template <int parity>
-[[gnu::always_inline]] inline Vec alternate_lanes(Vec low, Vec high) {
+/// `merge(even, odd)` of the lanes of `low` and then of `high`.
+template <class Merge>
+[[gnu::always_inline]] inline Vec halve(Vec low, Vec high, const Merge& merge) {
 #if defined(WINOPOOL_SVE)
-  return Vec(parity == 0 ? svuzp1_f32(low.data, high.data) : svuzp2_f32(low.data, high.data));
+  return merge(Vec(svuzp1_f32(low.data, high.data)), Vec(svuzp2_f32(low.data, high.data)));
 #elif defined(WINOPOOL_NEON)
-  return parity == 0 ? vuzp1q_f32(low, high) : vuzp2q_f32(low, high);
+  return merge(vuzp1q_f32(low, high), vuzp2q_f32(low, high));
 #elif XSIMD_WITH_AVX512F
-  return _mm512_permutex2var_ps(low, lane_numbers() + lane_numbers() + IntVec(parity), high);
+  const IntVec even = lane_numbers() + lane_numbers();
+  return merge(_mm512_permutex2var_ps(low, even, high), _mm512_permutex2var_ps(low, even + IntVec(1), high));
+#elif XSIMD_WITH_AVX2
+  const Vec mixed = merge(_mm256_shuffle_ps(low, high, 0x88), _mm256_shuffle_ps(low, high, 0xdd));
+  return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xd8));
 #elif XSIMD_WITH_AVX
-  return _mm256_shuffle_ps(_mm256_permute2f128_ps(low, high, 0x20), _mm256_permute2f128_ps(low, high, 0x31),
-                           parity == 0 ? 0x88 : 0xdd);
+  const __m256 fronts = _mm256_permute2f128_ps(low, high, 0x20);
+  const __m256 backs = _mm256_permute2f128_ps(low, high, 0x31);
+  return merge(_mm256_shuffle_ps(fronts, backs, 0x88), _mm256_shuffle_ps(fronts, backs, 0xdd));
 #else
-  return _mm_shuffle_ps(low, high, parity == 0 ? 0x88 : 0xdd);
+  return merge(_mm_shuffle_ps(low, high, 0x88), _mm_shuffle_ps(low, high, 0xdd));
 #endif
 }
 

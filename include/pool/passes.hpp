@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pool/plan.hpp"
+#include "pool/sliding.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -100,42 +101,87 @@ class Passes {
  public:
   Passes(const Plan& plan, const Buffers& buffers) : plan_(plan), buffers_(buffers) {}
 
-  template <class R, class In, class Out>
-  void pool(const Patch<const In>& x, const Patch<Out>& y, const Region& tile, Index channels) {
+  /// `planes` repeats the tile over several channels of NCHW, for the methods that need no band.
+  template <class R, Lanes where, class In, class Out>
+  void pool(const Patch<const In>& x, const Patch<Out>& y, const Region& tile, Index channels,
+            Loop planes = {}) {
     for (Index z = tile[0].begin; z < tile[0].end; ++z) {
       const Stretch depth = stretch(plan_, 0, {z, z + 1}, x.step[0]);
-      const Loop rows{tile[1].size(), plan_.pitch, y.step[1]};
-      Out* const to = y.at(z, tile[1].begin, tile[2].begin);
+      Job<In, Out> job{.from = x.at(depth.first, x.origin[1], x.origin[2]),
+                       .to = y.at(z, tile[1].begin, tile[2].begin),
+                       .rows = {tile[1].size(), x.step[1], y.step[1]},
+                       .pixels = {tile[2].size(), x.step[2], y.step[2]},
+                       .run = channels,
+                       .finish = {.scale = depth.scale, .root = plan_.kind == PoolKind::l2},
+                       .planes = planes,
+                       .prefetch = prefetch_.lines > 0 ? &prefetch_ : nullptr};
       if (plan_.method == Method::direct) {
-        direct<R>(x, depth, Patch<Out>{to, y.step, {0, tile[1].begin, tile[2].begin}}, tile, channels);
+        direct<R, where>(job, x.origin, depth.taps, tile);
+      } else if (plan_.method == Method::rolling) {
+        if constexpr (R::common) rolling<R>(job, x.origin, depth.taps, tile);
       } else {
         fill_band<R>(x, depth, tile, channels);
-        reduce_band<typename R::Rest, Out>(
-            {buffers_.band, to, rows, {tile[2].size(), 0, y.step[2]}, channels, {.root = is_l2()}}, tile[2]);
+        reduce_band<typename R::Rest, Out>({.from = buffers_.band,
+                                            .to = job.to,
+                                            .rows = {tile[1].size(), plan_.pitch, y.step[1]},
+                                            .pixels = job.pixels,
+                                            .run = channels,
+                                            .finish = {.root = job.finish.root},
+                                            .prefetch = job.prefetch},
+                                           tile[2]);
       }
     }
   }
 
+  void prefetch(const Prefetch& what) { prefetch_ = what; }
+
  private:
-  [[nodiscard]] bool is_l2() const { return plan_.kind == PoolKind::l2; }
+  /// Calls `body(part, taps)` for each stretch of a tile along height (1) or width (2). The job covers the
+  /// whole tile, and its input points at position `origin`.
+  template <class In, class Out, class Body>
+  void split(const Job<In, Out>& job, Index axis, Range outputs, Index origin, const Body& body) const {
+    const Loop loop = axis == 1 ? job.rows : job.pixels;
+    for (Index o = outputs.begin; o < outputs.end;) {
+      const Stretch alike = stretch(plan_, axis, {o, outputs.end}, loop.from);
+      Job<In, Out> part = job;
+      part.from += (alike.first - origin) * loop.from;
+      part.to += (o - outputs.begin) * loop.to;
+      (axis == 1 ? part.rows : part.pixels) = loop_over(alike, plan_.axes[axis], loop.from, loop.to);
+      part.finish.scale *= alike.scale;
+      body(part, alike.taps);
+      o += alike.count;
+    }
+  }
+
+  template <class R, Lanes where, class In, class Out>
+  void direct(const Job<In, Out>& job, const Volume& origin, Edge depth, const Region& tile) const {
+    split(job, 1, tile[1], origin[1], [&](const Job<In, Out>& rows, Edge height) {
+      split(rows, 2, tile[2], origin[2],
+            [&](const Job<In, Out>& part, Edge width) { fold<R, where>(part, {{depth, height, width}}); });
+    });
+  }
 
   template <class R, class In, class Out>
-  void direct(const Patch<const In>& x, const Stretch& depth, const Patch<Out>& y, const Region& tile,
-              Index channels) const {
-    for (Index row = tile[1].begin; row < tile[1].end;) {
-      const Stretch height = stretch(plan_, 1, {row, tile[1].end}, x.step[1]);
-      for (Index column = tile[2].begin; column < tile[2].end;) {
-        const Stretch width = stretch(plan_, 2, {column, tile[2].end}, x.step[2]);
-        fold<R, In, Out>({.from = x.at(depth.first, height.first, width.first),
-                          .to = y.at(0, row, column),
-                          .rows = loop_over(height, plan_.axes[1], x.step[1], y.step[1]),
-                          .pixels = loop_over(width, plan_.axes[2], x.step[2], y.step[2]),
-                          .run = channels,
-                          .finish = {.scale = depth.scale * height.scale * width.scale, .root = is_l2()}},
-                         {{depth.taps, height.taps, width.taps}});
-        column += width.count;
-      }
-      row += height.count;
+  void rolling(Job<In, Out> job, const Volume& origin, Edge depth, const Region& tile) const {
+    const Range rows = plan_.axes[1].covered(tile[1]);
+    const Index top = plan_.axes[1].start(tile[1].begin);
+    Descent descent;
+    descent.present = {rows.begin - top, rows.end - top};
+    write_scales(descent.scales.begin(), 1, tile[1], 1);
+    job.from += (rows.begin - origin[1]) * job.rows.from;
+    job.prefetch = nullptr;
+    split(job, 2, tile[2], origin[2], [&](Job<In, Out>& part, Edge width) {
+      if (part.pixels.from == part.run) part.join_pixels();
+      fold_rolling<R>(part, TapList(Box{{Edge{}, depth, width}}), descent);
+    });
+  }
+
+  /// Writes each output's scale along an axis, `copies` times over.
+  [[gnu::noinline]] void write_scales(float* to, Index axis, Range outputs, Index copies) const {
+    for (Index o = outputs.begin; o < outputs.end;) {
+      const Stretch alike = stretch(plan_, axis, {o, outputs.end}, 0);
+      fill(to + (o - outputs.begin) * copies, alike.count * copies, alike.scale);
+      o += alike.count;
     }
   }
 
@@ -169,11 +215,7 @@ class Passes {
       fill(buffers_.band + row * plan_.pitch + right, plan_.pitch - right, empty);
     }
     if (plan_.kind == PoolKind::max) return left;
-    for (Index o = outputs.begin; o < outputs.end;) {
-      const Stretch part = stretch(plan_, 2, {o, outputs.end}, 0);
-      fill(buffers_.scales + (o - outputs.begin) * channels, part.count * channels, part.scale);
-      o += part.count;
-    }
+    write_scales(buffers_.scales, 2, outputs, channels);
     fill(buffers_.scales + outputs.size() * channels, lanes, 1);
     return left;
   }
@@ -199,7 +241,7 @@ class Passes {
       job.pixels.from = stride * channels;
       Job<float, Out> joined = job;
       joined.join_pixels();
-      if (can_halve(joined.stride, joined.run)) return fold_halving<R>(joined, taps, false);
+      if (can_halve(joined.stride, joined.run)) return fold_halving<R, false>(joined, taps);
       if (joined.stride == 1 && joined.run >= lanes) return fold_dense<R>(joined, taps);
       staged.pixels = {outputs.size(), stride * channels, channels};
       fold_dense<R>(staged, taps);
@@ -226,8 +268,8 @@ class Passes {
       for (Index i = edge.count / radix * radix; i < edge.count; ++i)
         taps.push_back(level * level_size + i * edge.step);
       run -= (radix - 1) * edge.step;
-      fold<R, float, float>({below, below + level_size, row_loop, {}, run},
-                            {{Edge{}, Edge{}, {radix, edge.step}}});
+      fold<R, Lanes::outputs, float, float>({below, below + level_size, row_loop, {}, run},
+                                            {{Edge{}, Edge{}, {radix, edge.step}}});
       edge = {edge.count / radix, edge.step * radix};
     }
     for (Index i = 0; i < edge.count; ++i) taps.push_back(plan_.levels * level_size + i * edge.step);
@@ -236,6 +278,7 @@ class Passes {
 
   const Plan& plan_;
   Buffers buffers_;
+  Prefetch prefetch_;
   Array<Index, 2> padded_for_ = {};  ///< a tile's first column, and its channels
 };
 

@@ -6,21 +6,30 @@
 
 #include "pool/fold.hpp"
 #include "pool/geometry.hpp"
+#include "pool/sliding.hpp"
 #include "winopool/memory.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 enum class Method {
-  direct,  ///< one pass, in which each output takes its whole window
-  planes,  ///< the same for NCHW with one output to a plane, and many planes at once
-  pixels,  ///< depth and height into a band of rows, then width, a pixel at a time
-  rows,    ///< the same, but the band holds the padding too, so that lanes can run along a whole row
+  direct,   ///< one pass, in which each output takes its whole window
+  planes,   ///< the same for NCHW with one output to a plane, and many planes at once
+  rolling,  ///< one pass down the columns, which keeps the last two rows' results in registers
+  pixels,   ///< depth and height into a band of rows, then width, a pixel at a time
+  rows,     ///< the same, but the band holds the padding too, so that lanes can run along a whole row
 };
 
 // Costs are in loads of one vector with its merge.
 inline constexpr double pass_cost = 2;   ///< storing partial results, and the loops around that
 inline constexpr double group_cost = 2;  ///< keeping a suffix and merging it back
+
+// These were measured on Zen 3, over the layers in bench/layers/pool.csv.
+inline constexpr Index scratch_floats = 4096;  ///< in a band or a transposed tile: half of an L1 cache
+inline constexpr Index streamed_elements =
+    16384;                                 ///< in a tile without scratch: enough to pay for its set-up
+inline constexpr Index rolled_rows = 16;   ///< in a tile, which reads two more
+inline constexpr Index most_streams = 16;  ///< runs of memory that the hardware prefetches at once
 
 /// A pyramid level holds, at every pixel, the merge of this many taps of the level below.
 inline constexpr Index radix = 6;
@@ -61,28 +70,31 @@ struct Plan {
   Method method = Method::direct;
   bool transposed =
       false;         ///< NCHW tiles are turned channels-last on their way in, and back on their way out
-  Index slab = 1;    ///< channels in a tile
+  Index slab = 1;    ///< channels in a tile that lie side by side
+  Index stack = 1;   ///< channels in a tile that lie in planes of their own
   Volume tile = {};  ///< outputs in a tile
   Index levels = 0;  ///< of the pyramid
   Index pitch = 0;   ///< between the band's rows
-  double cost = 0;   ///< of one vector of outputs
+  Index prefetch_lines = 0;  ///< after each run
+  double cost = 0;           ///< of one vector of outputs
 
-  [[gnu::noinline]] Plan(const PoolOptions& options, const Shape& input, Layout input_layout)
+  [[gnu::noinline]] Plan(const PoolOptions& options, const Shape& input, Layout input_layout,
+                         Index element_bytes)
       : kind(options.kind), layout(input_layout), shape(input), axes(pool_axes(options, input.spatial)) {
-    choose_lanes();
-    choose_method();
-    choose_tile();
-    if (transposed && transposed_size() > isa.l2_bytes) {
-      transposed = false;
-      slab = 1;
+    for (const bool may_transpose : {true, false}) {
+      choose_lanes(may_transpose);
       choose_method();
       choose_tile();
+      if (!transposed || transposed_size() * Index{sizeof(float)} <= 2 * isa.l2_bytes) break;
     }
+    choose_prefetch(element_bytes);
   }
 
-  [[nodiscard]] Index slabs() const { return ceil_div(shape.channels, slab); }
+  [[nodiscard]] bool banded() const { return method == Method::pixels || method == Method::rows; }
   [[nodiscard]] Index tiles(Index axis) const { return ceil_div(axes[axis].output, tile[axis]); }
-  [[nodiscard]] Index tiles() const { return shape.batch * slabs() * tiles(0) * tiles(1) * tiles(2); }
+  [[nodiscard]] Index tiles() const {
+    return shape.batch * ceil_div(shape.channels, slab * stack) * tiles(0) * tiles(1) * tiles(2);
+  }
 
   [[nodiscard]] double cycles() const {
     const Index outputs = shape.batch * shape.channels * axes[0].output * axes[1].output * axes[2].output;
@@ -90,9 +102,8 @@ struct Plan {
   }
 
   Buffers buffers(Arena& arena) const {
-    const bool banded = method == Method::pixels || method == Method::rows;
-    return {.band = arena.take<float>(banded ? (levels + 1) * tile[1] * pitch : 0),
-            .staging = arena.take<float>(banded ? tile[1] * staging_pitch() : 0),
+    return {.band = arena.take<float>(banded() ? (levels + 1) * tile[1] * pitch : 0),
+            .staging = arena.take<float>(banded() ? tile[1] * staging_pitch() : 0),
             .scales = arena.take<float>(method == Method::rows ? staging_pitch() : 0),
             .input = arena.take<float>(transposed ? transposed_size() : 0),
             .output = arena.take<float>(transposed ? tile[0] * tile[1] * tile[2] * slab : 0)};
@@ -107,12 +118,12 @@ struct Plan {
   }
 
   [[nodiscard]] std::string describe() const {
-    constexpr Array<std::string_view, 4> methods{"direct", "direct over whole planes",
-                                                 "separable with lanes across channels",
-                                                 "separable with lanes along rows"};
+    constexpr Array<std::string_view, 5> methods{
+        "direct", "direct over whole planes", "rolling down the columns",
+        "separable with lanes across channels", "separable with lanes along rows"};
     return concat(kind, " pooling, ", methods[static_cast<Index>(method)], ", ",
-                  transposed ? "transposed " : "", "tiles of ", to_extents(tile, shape.rank()), " by ", slab,
-                  slab == 1 ? " channel, " : " channels, ", isa.name);
+                  transposed ? "transposed " : "", "tiles of ", to_extents(tile, shape.rank()), " by ",
+                  slab * stack, slab * stack == 1 ? " channel, " : " channels, ", isa.name);
   }
 
  private:
@@ -132,19 +143,31 @@ struct Plan {
            can_halve(width.stride, width.output);
   }
 
-  void choose_lanes() {
+  /// Whether rolling fits the window, for pixels of this many channels.
+  [[nodiscard]] bool can_roll(Index channels) const {
+    const PoolAxis& height = axes[1];
+    const PoolAxis& width = axes[2];
+    if (kind == PoolKind::l2 || height.uneven || height.kernel != Descent::height || height.stride != 1 ||
+        height.dilation != 1 || taps(2) > 5 || taps(0) > (channels < strip ? 3 : 1))
+      return false;
+    // The columns that touch the padding go one pixel at a time.
+    return channels >= strip ||
+           (width.stride == 1 && (channels == 1 || channels >= lanes) &&
+            width.interior.size() * channels >= std::max(strip, width.output * channels / 2));
+  }
+
+  void choose_lanes(bool may_transpose) {
     const PoolAxis& width = axes[2];
     slab = layout == nhwc ? shape.channels : 1;
     if (layout == nhwc) return;
-    if (axes[0].output * axes[1].output * width.output == 1 && taps(0) * taps(1) * taps(2) >= lanes) {
-      method = Method::planes;
-      return;
-    }
-    const bool long_rows = !width.uneven && (width.stride == 1 ? width.output > strip - lanes
-                                                               : can_halve(width.stride, width.output));
-    // Where the band is much smaller than the input, its lanes matter less than a transposition costs.
-    const bool shrinks = axes[0].stride * axes[1].stride >= 3 && width.input > strip - lanes;
-    transposed = !long_rows && !shrinks && !row_fills_lanes() && 2 * shape.channels >= lanes;
+    const Index outputs = axes[0].output * axes[1].output * width.output;
+    if (outputs == 1 && taps(0) * taps(1) * taps(2) >= lanes) method = Method::planes;
+    const bool long_rows =
+        !width.uneven && (width.stride == 1 ? width.output >= strip : can_halve(width.stride, width.output));
+    // Where there are few outputs, their lanes matter less than transposing the whole input costs.
+    const bool shrinks = shape.spatial.volume() >= 16 * lanes * outputs && width.input >= strip;
+    transposed = may_transpose && method != Method::planes && !long_rows && !shrinks && !row_fills_lanes() &&
+                 2 * shape.channels >= lanes;
     if (transposed) slab = width.stride == 1 ? lanes : std::min(strip, round_up(shape.channels, lanes));
   }
 
@@ -157,45 +180,71 @@ struct Plan {
     const double separable = columns * (sweep_cost(axes[1], taps(0)) + pass_cost) + sweep_cost(width, 1);
     const bool unpadded_row = width.interior.size() == width.output && width.stride == 1;
     const bool fills_lanes = slab >= lanes || unpadded_row || (slab == 1 && row_fills_lanes());
-    method = Method::direct;
-    if (fills_lanes && cost <= separable) return;
-    cost = separable;
-    // Padding far wider than the input, and taps far apart, would fill the band with cells that nobody reads.
-    const bool compact = !width.uneven && width.spanned({0, width.output}).size() <= 4 * width.input + strip;
-    const bool dense = width.stride == 1 ? slab < strip : 2 * width.stride * slab <= lanes || slab == 1;
-    method = compact && dense && (width.stride <= 4 || width.stride < lanes) ? Method::rows : Method::pixels;
-    if (method == Method::pixels) return;
-    for (Index count = width.kernel; count >= pyramid_from; count /= radix) ++levels;
+    const bool scattered = slab >= 8 * strip && cost > 2 * most_streams;
+    if (can_roll(slab)) {
+      method = Method::rolling;
+      cost = static_cast<double>(taps(0) * taps(2)) + pass_cost;
+    } else if (fills_lanes && cost <= separable && !scattered) {
+      method = Method::direct;
+    } else {
+      // Padding far wider than the input would fill the band with cells that nobody reads.
+      const bool compact =
+          !width.uneven && width.spanned({0, width.output}).size() <= 4 * width.input + strip;
+      const bool dense =
+          width.stride == 1 ? slab < strip : width.stride * slab <= std::max<Index>(lanes / 2, 4);
+      method = compact && dense ? Method::rows : Method::pixels;
+      cost = separable;
+    }
+    for (Index count = width.kernel; method == Method::rows && count >= pyramid_from; count /= radix)
+      ++levels;
+  }
+
+  /// The size of the fewest equal parts, of about `most` at most, that cover `total`.
+  static Index even(Index total, Index most, Index multiple = 1) {
+    const Index parts = ceil_div(total, round_up(std::clamp<Index>(most, 1, total), multiple));
+    return std::min(total, round_up(ceil_div(total, parts), multiple));
+  }
+
+  /// Neighbouring tiles both work on the input that they share, so a tile is some `windows` long at least.
+  [[nodiscard]] Index least(Index axis, Index windows) const {
+    const PoolAxis& along = axes[axis];
+    return std::min(along.output, capped_product(windows, along.span() - 1) / along.stride + 1);
   }
 
   void choose_tile() {
-    constexpr Index band_floats = 4096;     // half of an L1 cache
-    constexpr Index direct_floats = 16384;  // pays for a tile's set-up, yet leaves threads enough to share
-    const PoolAxis& width = axes[2];
-    const bool banded = method == Method::pixels || method == Method::rows;
-    const Index budget = banded || transposed ? band_floats : direct_floats;
-    const Index group = banded ? group_size(axes[1]) : 1;
-    // Neighbouring tiles both compute the columns that they share, so a tile is several windows wide.
-    const Index least_width = banded ? std::min(width.output, 8 * (width.span() - 1) / width.stride + 1) : 1;
-    const auto even = [](Index total, Index most, Index multiple) {
-      const Index parts = ceil_div(total, round_up(std::clamp<Index>(most, 1, total), multiple));
-      return std::min(total, round_up(ceil_div(total, parts), multiple));
-    };
-    const Index step = std::min(width.stride, width.input);
-    const Index window = taps(0) * taps(1) * taps(2);
-    if (method == Method::planes) slab = even(shape.channels, budget / window, window < budget ? lanes : 1);
-    if (layout == nhwc && banded)
-      slab = even(shape.channels, std::max(2 * strip, budget / (group * least_width * step)), strip);
-    if (layout == nhwc && !banded)
-      slab = even(shape.channels, std::max(4 * strip, 4 * budget / window), strip);
-    tile[2] = even(width.output, std::max({least_width, budget / (slab * step), strip / slab}), 1);
-    const Index row = slab * covered(2) * (banded && !transposed ? 1 : std::min(axes[1].stride, taps(1)));
-    const Index least_height = transposed ? 8 * (axes[1].span() - 1) / axes[1].stride : 1;
-    tile[1] = even(axes[1].output, std::max(least_height, budget / row), group);
-    tile[0] = transposed ? even(axes[0].output, 4 * (axes[0].span() - 1) / axes[0].stride, 1) : 1;
+    const bool rolls = method == Method::rolling;
+    const Index budget = banded() || transposed ? scratch_floats : streamed_elements;
+    const Index step = std::min(axes[2].stride, axes[2].input);
+    const Index group = banded() ? group_size(axes[1]) : 1;
+
+    const Index columns = banded() || transposed ? least(2, 8) : 1;
+    if (layout == nhwc)
+      slab = banded() ? even(slab, std::max(2 * strip, budget / (group * columns * step)), strip)
+                      : even(slab, std::max(4 * strip, 4 * budget / (taps(0) * taps(1) * taps(2))), strip);
+    tile[2] = even(axes[2].output, std::max({columns, budget / (slab * step), strip / slab}));
+    const Index row = slab * std::max<Index>(covered(2), 1) *
+                      (banded() && !transposed ? 1 : std::min(axes[1].stride, taps(1)));
+    const Index height = std::max({budget / row, transposed ? least(1, 8) : 1, rolls ? rolled_rows : 1});
+    tile[1] = even(axes[1].output, rolls ? std::min(height, Descent::capacity) : height, group);
+    tile[0] = transposed ? even(axes[0].output, least(0, 4)) : 1;
+    stack = 1;
+    if (layout == nchw && !banded() && !transposed && tiles(0) * tiles(1) * tiles(2) == 1) {
+      const Index planes = budget / shape.spatial.volume();
+      stack = even(shape.channels, planes, method == Method::planes && planes > 1 ? lanes : 1);
+    }
     // An odd number of vectors keeps the rows in different cache sets. The last one is there to be overrun.
-    if (banded)
-      pitch = ((ceil_div((method == Method::rows ? spanned(2) : covered(2)) * slab, lanes) + 1) | 1) * lanes;
+    const Index band_columns = method == Method::rows ? spanned(2) : covered(2);
+    if (banded()) pitch = ((ceil_div(band_columns * slab, lanes) + 1) | 1) * lanes;
+  }
+
+  /// For inputs that come from main memory, in tiles that follow one another there.
+  void choose_prefetch(Index element_bytes) {
+    const bool in_order =
+        (tiles(2) == 1 || axes[1].output == 1) && (layout == nchw || slab == shape.channels);
+    if (!in_order || shape.size() * element_bytes < 32 * isa.l2_bytes) return;
+    const Index runs = tiles() * stack * tile[1] * (slab >= lanes && axes[2].stride > 1 ? tile[2] : 1);
+    const Index lines = ceil_div(shape.size() * element_bytes / taps(0), cache_line * runs);
+    prefetch_lines = lines <= most_streams * 2 ? lines : 0;
   }
 };
 

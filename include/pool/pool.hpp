@@ -66,8 +66,8 @@ Refusal Pool<T, L>::check(View<const T, L> x, View<T, L> y, const PoolCall& call
     return refusal;
   if (auto refusal = detail::check_disjoint({{"output", y}, {"workspace", call.workspace}}, {{"input", x}}))
     return refusal;
-  return detail::Scratch::check(call.workspace,
-                                workspace_bytes(Plan(options_, x.shape(), L), call.executor.workers()));
+  return detail::Scratch::check(
+      call.workspace, workspace_bytes(Plan(options_, x.shape(), L, sizeof(T)), call.executor.workers()));
 }
 
 template <class T, Layout L>
@@ -81,7 +81,7 @@ template <class T, Layout L>
 void Pool<T, L>::operator()(View<const T, L> x, View<T, L> y, const PoolCall& call) const {
   detail::require(check(x, y, call));
   if (x.shape().batch == 0) return;
-  const Plan plan(options_, x.shape(), L);
+  const Plan plan(options_, x.shape(), L, sizeof(T));
   const Index count = workers(plan, call.executor.workers());
   const detail::Scratch scratch(call.workspace, plan.scratch_bytes(), count);
   if constexpr (Element<T>) {  // so that a wrong type gives the assertion above and nothing more
@@ -102,13 +102,13 @@ template <class T, Layout L>
 std::size_t Pool<T, L>::workspace_bytes(const Shape& input, int threads) const {
   detail::require(detail::check_pooling(options_, input));
   if (threads < 1) detail::fail(detail::concat("threads is ", threads, ", but must be 1 or more"));
-  return workspace_bytes(Plan(options_, input, L), threads);
+  return workspace_bytes(Plan(options_, input, L, sizeof(T)), threads);
 }
 
 template <class T, Layout L>
 std::string Pool<T, L>::describe(const Shape& input) const {
   detail::require(detail::check_pooling(options_, input));
-  return Plan(options_, input, L).describe();
+  return Plan(options_, input, L, sizeof(T)).describe();
 }
 
 }  // namespace winopool::inline WINOPOOL_ISA

@@ -6,6 +6,7 @@
 //   State merge(a, b[, c])  associative and commutative, since kernels take a window in any order
 //   finish, store           the last steps of a pass
 //   Rest                    the reducer that carries on from stored partial results
+//   common                  whether it earns the compile time of kernels made for particular windows
 #pragma once
 
 #include <limits>
@@ -30,6 +31,7 @@ struct Finish {
 struct Max {
   using State = Vec;
   using Rest = Max;
+  static constexpr bool common = true;
   static constexpr float empty = -std::numeric_limits<float>::infinity();
 
   [[gnu::always_inline]] static State lift(Vec x) { return x; }
@@ -48,6 +50,7 @@ struct Max {
 struct Sum {
   using State = Vec;
   using Rest = Sum;
+  static constexpr bool common = true;
   static constexpr float empty = 0;
 
   [[gnu::always_inline]] static State lift(Vec x) { return x; }
@@ -72,6 +75,8 @@ struct Sum {
 };
 
 struct SumOfSquares : Sum {
+  static constexpr bool common = false;
+
   [[gnu::always_inline]] static State lift(Vec x) { return x * x; }
 };
 

@@ -1,0 +1,135 @@
+// Forward pooling against the reference: random geometries, each method at size, views and threads.
+#include "pool/compare.hpp"
+
+using namespace test;
+using enum wp::PoolKind;
+
+namespace {
+
+/// Large enough for several tiles, and between them they reach every method and kernel.
+std::vector<Geometry> large_geometries() {
+  return {
+      {{.kind = max, .kernel = 3, .stride = 2, .padding = 1}, {2, 20, {37, 70}}},
+      {{.kind = max, .kernel = 2}, {1, 9, {66, 132}}},
+      {{.kind = max, .kernel = 5, .stride = 1, .padding = 2}, {1, 150, {11, 10}}},
+      {{.kind = max, .kernel = {13, 9}, .stride = 1, .padding = {6, 4}}, {1, 70, {15, 9}}},
+      {{.kind = max, .kernel = {3, 3, 3}, .stride = 1, .padding = 1}, {1, 9, {11, 9, 10}}},
+      {{.kind = max, .kernel = {2, 11}, .stride = 1, .padding = {0, 5}}, {1, 3, {4, 1500}}},
+      {{.kind = max, .kernel = 70, .stride = 1, .padding = 30}, {1, 1, 4300}},
+      {{.kind = max, .kernel = 4}, {1, 2, 20001}},
+      {{.kind = max, .kernel = 3, .stride = 3, .padding = 1}, {1, 1, 9000}},
+      {{.kind = max, .adaptive = 1}, {2, 300, {7, 7}}},
+      {{.kind = max, .adaptive = 1}, {1, 3, {90, 101}}},
+      {{.kind = max, .adaptive = {3, 5}}, {1, 2, {150, 161}}},
+  };
+}
+
+/// Where each element of a view lies.
+template <class T, wp::Layout L>
+std::vector<Index> offsets(const wp::View<T, L>& view) {
+  std::vector<Index> all{0};
+  const auto extend = [&](Index extent, Index stride) {
+    const std::size_t inner = all.size();
+    for (Index i = 1; i < extent; ++i)
+      for (std::size_t j = 0; j < inner; ++j) all.push_back(all[j] + i * stride);
+  };
+  extend(view.shape().batch, view.strides().batch);
+  extend(view.shape().channels, view.strides().channel);
+  for (Index axis = 0; axis < view.shape().rank(); ++axis)
+    extend(view.shape().spatial[axis], view.strides().spatial[axis]);
+  return all;
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("pooling of random geometries matches the reference", "[pool]", ALL_FORMATS) {
+  using T = typename TestType::Element;
+  Random random(1);
+  for (int i = 0; i < 500; ++i) {
+    const auto [options, shape] = random_geometry(random);
+    auto x = random.tensor<T, TestType::layout>(shape);
+    if (random.one_in(4))
+      for (const float special : {not_a_number, -not_a_number, infinity, -infinity})
+        x.data()[random.between(0, x.size() - 1)] = T(special);
+    check_against_reference(options, x);
+  }
+}
+
+TEMPLATE_TEST_CASE("pooling over many tiles matches the reference on any number of threads", "[pool]",
+                   ALL_FORMATS) {
+  using T = typename TestType::Element;
+  Random random(2);
+  for (auto [options, shape] : large_geometries()) {
+    const auto x = random.tensor<T, TestType::layout>(shape);
+    for (const wp::PoolKind kind : {max, avg_exclude_pad}) {
+      options.kind = kind;
+      check_against_reference(options, x);
+      const wp::Pool<T, TestType::layout> pool(options);
+      for (BackwardsPool workers : {BackwardsPool{2}, BackwardsPool{64}})
+        CHECK(same_bits(pool(x, {.executor = workers}), pool(x)));
+    }
+  }
+}
+
+TEMPLATE_TEST_CASE("pooling reads and writes only its strided views", "[pool]", ALL_FORMATS) {
+  using T = typename TestType::Element;
+  constexpr wp::Layout layout = TestType::layout;
+  Random random(3);
+  // A view of `shape` inside a larger tensor, which is filled with `value`.
+  const auto inset = [&](wp::Tensor<T, layout>& whole, const wp::Shape& shape, T value) {
+    wp::Shape larger{shape.batch, shape.channels + random.pick({0, 2})};
+    wp::Extents origin;
+    for (const Index extent : shape.spatial) {
+      origin.push_back(random.between(0, 1));
+      larger.spatial.push_back(extent + 2 * origin[origin.size() - 1]);
+    }
+    whole = wp::Tensor<T, layout>(larger, value);
+    return whole.view()
+        .channels((larger.channels - shape.channels) / 2, shape.channels)
+        .crop(origin, shape.spatial);
+  };
+  for (int i = 0; i < 150; ++i) {
+    const auto [options, shape] = random_geometry(random);
+    INFO(describe(options, shape));
+    wp::Tensor<T, layout> input;
+    const auto x = inset(input, shape, T(not_a_number));
+    for (const Index offset : offsets(x)) x.data()[offset] = T(random.normal());
+    const std::vector<double> want = reference_pool(options, shape, flatten(x));
+    if (want.empty()) continue;
+
+    const wp::Pool<T, layout> pool(options);
+    const T untouched(1024);
+    wp::Tensor<T, layout> output;
+    const auto y = inset(output, pool.output_shape(shape), untouched);
+    pool(x, y);
+    CHECK(count_wrong<T>(options.kind, flatten(y), want) == 0);
+    CHECK(std::count(output.begin(), output.end(), untouched) == output.size() - y.shape().size());
+  }
+}
+
+TEMPLATE_TEST_CASE("pooling takes an input that is broadcast by strides of 0", "[pool]", F32Nchw, F32Nhwc) {
+  constexpr wp::Layout layout = TestType::layout;
+  Random random(4);
+  const auto row = random.tensor<float, layout>({1, 40, {1, 40}});
+  wp::Strides strides = row.view().strides();
+  strides.batch = strides.spatial[0] = 0;
+  const wp::View<const float, layout> x(row.data(), {2, 40, {9, 40}}, strides);
+  for (const Index kernel : {2, 7})
+    check_against_reference({.kind = avg_include_pad, .kernel = kernel, .stride = 1, .padding = 1}, x);
+}
+
+TEMPLATE_TEST_CASE("one image of few channels is shared among threads", "[pool]", F32Nchw, F32Nhwc) {
+  struct CountingPool {
+    int used = 0;
+    [[nodiscard]] static int workers() { return 8; }
+    void run(int shares, wp::Task task) {
+      used = shares;
+      for (int i = 0; i < shares; ++i) task(i);
+    }
+  } workers;
+  const wp::Tensor<float, TestType::layout> x({1, 1, {1000, 1000}}, 1);
+  const wp::Pool<float, TestType::layout> pool({.kind = max, .kernel = 3, .stride = 1});
+  const auto y = pool(x, {.executor = workers});
+  CHECK(workers.used == 8);
+  CHECK(std::count(y.begin(), y.end(), 1.0F) == y.size());
+}
