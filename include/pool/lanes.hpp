@@ -46,6 +46,14 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 #endif
 
+[[gnu::always_inline]] inline Vec square_root(Vec v) {
+#ifdef WINOPOOL_NEON
+  return vsqrtq_f32(v);  // xsimd refines an estimate, which turns infinity into NaN
+#else
+  return xsimd::sqrt(v);
+#endif
+}
+
 /// 0, 1, 2, ...
 [[gnu::always_inline]] inline IntVec lane_numbers() {
   static constexpr auto numbers = [] {

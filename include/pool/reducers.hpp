@@ -61,7 +61,7 @@ struct Sum {
   template <Index n, class Where>
   [[gnu::always_inline]] static void finish(Array<State, n>& states, const Finish& how, const Where& where) {
     if (how.root) [[unlikely]] {
-      unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = xsimd::sqrt(states[i]); });
+      unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = square_root(states[i]); });
     } else if (how.scales != nullptr) {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] *= load_vec(how.scales + where(i)); });
     } else {

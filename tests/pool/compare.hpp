@@ -27,7 +27,9 @@ inline std::string describe(const wp::PoolOptions& options, const wp::Shape& sha
 template <class T>
 Index count_wrong(wp::PoolKind kind, const std::vector<double>& got, const std::vector<double>& want) {
   if (got.size() != want.size()) return std::ssize(want) + 1;
-  const double rounding = static_cast<double>(std::numeric_limits<T>::epsilon()) / 2;
+  // Spelt out, because Eigen 3.4 has wrong numeric_limits for the 16-bit types.
+  const int digits = std::same_as<T, float> ? 24 : std::same_as<T, wp::f16> ? 11 : 8;
+  const double rounding = std::ldexp(1.0, -digits);
   Index wrong = 0;
   for (std::size_t i = 0; i < want.size(); ++i) {
     const bool exact = kind == wp::PoolKind::max || !std::isfinite(want[i]);
