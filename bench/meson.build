@@ -22,3 +22,5 @@ bench = executable(
   dependencies: [common_dep, onednn],
   link_with: bench_settings,
 )
+
+executable('accuracy', 'accuracy.cpp', dependencies: common_dep)

@@ -12,12 +12,7 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 class Block {
  public:
   Block(const Job& job, const Tiling& tiling, const BlockMemory& memory, Index group, Range tiles)
-      : job_(job),
-        tiling_(tiling),
-        tile_{tiling.y.tile, tiling.x.tile, job.axes[0].kernel},
-        memory_(memory),
-        group_(group),
-        tiles_(tiles) {}
+      : job_(job), tiling_(tiling), tile_(tiling.tile), memory_(memory), group_(group), tiles_(tiles) {}
 
   void transform_inputs(const Reader& reader) const {
     assign_rows();
@@ -27,23 +22,24 @@ class Block {
   }
 
   /// The products at one point, for a range of the group's outputs that starts on a panel.
-  void multiply_at(Index point, Range outputs) const {
+  void multiply_at(Index point, Range outputs, std::span<const std::uintptr_t> lookahead = {}) const {
     static constexpr Index one_run[] = {0};
     const Weights& weights = job_.weights;
     const Range rows = memory_.edges->rows_using(tiling_.y.last.uses(point / tile_.x.inputs()),
                                                  tiling_.x.last.uses(point % tile_.x.inputs()));
     const Index next = point + 1 < weights.points ? point + 1 : 0;
-    multiply(
-        {.left = {memory_.inputs + point * memory_.point_stride,
-                  {memory_.row_offsets + rows.begin, to_size(rows.size())},
-                  one_run,
-                  weights.point_panels.depth},
-         .weights = weights.point_matrix(group_, point),
-         .panels = weights.point_panels,
-         .columns = outputs,
-         .results = memory_.products + point * memory_.point_stride + rows.begin * memory_.row_stride,
-         .result_stride = memory_.row_stride,
-         .next_weights = weights.point_matrix(group_, next) + weights.point_panels.offset(outputs.begin)});
+    multiply({.left = {memory_.inputs + point * memory_.point_stride,
+                       {memory_.row_offsets + rows.begin, to_size(rows.size())},
+                       one_run,
+                       weights.point_panels.depth},
+              .weights = weights.point_matrix(group_, point),
+              .panels = weights.point_panels,
+              .columns = outputs,
+              .results = memory_.products + point * memory_.point_stride + rows.begin * memory_.row_stride,
+              .result_stride = memory_.row_stride,
+              .terms = tile_.terms,
+              .next_weights = weights.point_matrix(group_, next) + weights.point_panels.offset(outputs.begin),
+              .lookahead = lookahead});
   }
 
   /// Wild tiles are computed directly from the input.
@@ -52,8 +48,8 @@ class Block {
     tiling_.for_each_strip(tiles_, shape.tiles, [&](const Strip& strip) {
       if (strip.y.count == 0) return;
       for (Index first = 0; first < outputs.size(); first += shape.channels) {
-        const Index channel = group_ * job_.layer.outputs + outputs.begin + first;
-        const Range channels{channel, channel + std::min(shape.channels, outputs.size() - first)};
+        const Range channels = job_.layer.output_channels(
+            groups(), {outputs.begin + first, std::min(outputs.begin + first + shape.channels, outputs.end)});
         const Patch patch = memory_.patch(channels.size());
         untransform_strip(strip, first, patch);
         write_tame_tiles(writer, strip, channels, patch);
@@ -63,7 +59,17 @@ class Block {
     });
   }
 
+  /// Calls `function(outputs, groups)` for the regions that the block writes.
+  template <class Function>
+  void for_each_region(Range outputs, const Function& function) const {
+    tiling_.for_each_strip(tiles_, tiles_.size(), [&](const Strip& strip) {
+      function(Region{strip.image, job_.layer.output_channels(groups(), outputs), strip.z, strip.y, strip.x},
+               groups());
+    });
+  }
+
  private:
+  [[nodiscard]] Range groups() const { return {group_, group_ + 1}; }
   [[nodiscard]] TileState& state(const Strip& strip, Index i) const {
     return memory_.states[strip.tiles.begin + i - tiles_.begin];
   }
@@ -145,12 +151,10 @@ class Block {
   }
 
   /// A pass along y, in place, with each row of the patch as one value.
-  static Pass along_columns(const Patch& patch, const Points& points, Index width) {
+  static Pass along_columns(const Patch& patch, Points points, Index width) {
+    points.infinity_slot = points.finite;  // the rows have no gaps
     const Lines rows{patch.data, patch.row_stride};
-    return {.pixels = rows,
-            .points = rows,
-            .along = Points::first(points.count()),
-            .size = width * patch.pixel_stride};
+    return {.pixels = rows, .points = rows, .along = points, .size = width * patch.pixel_stride};
   }
 
   void write_tame_tiles(const Writer& writer, const Strip& strip, Range channels, const Patch& patch) const {
@@ -167,16 +171,16 @@ class Block {
                                           Index i, Range outputs) const {
     const Steps x = strip.x.slice(tiling_.columns(strip, i));
     if (x.count == 0) return;
-    const Range group{group_, group_ + 1};
+
     const DirectBox box(job_, reader, memory_.direct, {Steps{strip.image}, Steps{strip.z}, strip.y, x},
-                        group);
+                        groups());
     Stopwatch unused;
-    box.compute(group, outputs, writer, unused);
+    box.compute(groups(), outputs, writer, unused);
   }
 
   const Job& job_;
   const Tiling& tiling_;
-  Tile tile_;
+  const Tile& tile_;
   const BlockMemory& memory_;
   Index group_;
   Range tiles_;

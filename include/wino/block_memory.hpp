@@ -34,9 +34,8 @@ struct TileState {
   Verdict verdict;
 };
 
-/// Floats in a row of a strip's patch: eight rows fill a 32 KiB L1. The odd cache line spreads them over
-/// sets.
-inline constexpr Index patch_row_stride = 1024 + 16;
+/// Floats in a row of a strip's patch. Eight rows nearly fill a 32 KiB L1, and start on different sets.
+inline constexpr Index patch_row_stride = 896;
 
 /// How many tiles and channels share a patch. Each layout wants long runs along its innermost axis.
 struct StripShape {
@@ -61,13 +60,14 @@ struct BlockMemory {
   SizeMap* sizes;
   TileState* states;
   Index* row_offsets;
+  Lookahead empty_lookahead;
   float* strip;
   float* products;
   float* inputs;
 
   BlockMemory(const Job& job, const Tiling& tiling, Index tiles, Products place, Arena& arena)
       : row_stride(row_floats(job)),
-        point_stride(off_the_grid(tiles * row_stride, 2)),
+        point_stride(spread(round_up(tiles * row_stride, 16), 2)),
         direct(job,
                {Steps{},
                 Steps{},
@@ -78,6 +78,7 @@ struct BlockMemory {
         sizes(arena.take<SizeMap>(1)),
         states(arena.take<TileState>(tiles)),
         row_offsets(arena.take<Index>(tiles)),
+        empty_lookahead(arena),
         strip(arena.take<float>(tiling.y.tile.inputs() * patch_row_stride)),
         products(arena.take<float>((place == Products::kept_apart ? job.weights.points : 1) * point_stride)),
         inputs(arena.take<float>(job.weights.points * point_stride)) {}
@@ -86,19 +87,11 @@ struct BlockMemory {
   static Index row_floats(const Job& job) {
     const Index inputs =
         job.weights.point_panels.depth - job.layer.inputs + round_up(job.layer.inputs, lanes);
-    return off_the_grid(std::max(inputs, job.layer.outputs), 16);
+    return spread(round_up(std::max(inputs, job.layer.outputs), lanes));
   }
 
   [[nodiscard]] Patch patch(Index channels) const {
     return {strip, patch_row_stride, round_up(channels, lanes)};
-  }
-
- private:
-  /// A stride of whole vectors that is no multiple of `lines` cache lines, lest its steps share cache sets.
-  static Index off_the_grid(Index floats, Index lines) {
-    constexpr Index line = cache_line / Index{sizeof(float)};
-    const Index stride = round_up(floats, lines == 2 ? std::max(line, lanes) : lanes);
-    return stride % (lines * line) == 0 ? stride + line : stride;
   }
 };
 

@@ -6,18 +6,19 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// The relative L2 error of a tile in f32, on normal data.
+constexpr double real(Index count) { return static_cast<double>(count); }
+
+/// The relative L2 error of a tile in f32, on normal data. Each addition to a running sum rounds once, and
+/// the transforms add about 20 roundings more.
 inline double modelled_error(const Tile& tile, Index inputs) {
   const Index terms = tile.pieces() * inputs;
-  const double roundings = static_cast<double>(std::min(terms, max_terms) + terms / max_terms + 20);
+  const double roundings = real(std::min(terms, tile.terms)) + real(terms) / real(tile.terms) + 20;
   return 1.8e-8 * std::sqrt(roundings) * error_gain(tile.y.outputs, tile.y.taps) *
          error_gain(tile.x.outputs, tile.x.taps);
 }
 
 /// The bound is 1e-5. Over every tile of 3x3, 5x5 and 7x7, the measured error is at most 1.2 times the model.
 inline constexpr double max_modelled_error = 7e-6;
-
-constexpr double real(Index count) { return static_cast<double>(count); }
 
 /// Cycles to multiply matrices of `rows` rows, per row.
 inline double gemm_cycles(const Panels& panels, double rows) {

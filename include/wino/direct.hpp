@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "wino/depthwise.hpp"
 #include "wino/job.hpp"
 #include "wino/stopwatch.hpp"
 
@@ -11,19 +12,26 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 /// Outputs, by image, z, y and x.
 using Box = Array<Steps, 4>;
 
+template <class Function>
+void for_each_plane(const Box& box, Range channels, const Function& function) {
+  for (Index image = 0; image < box[0].count; ++image)
+    for (Index z = 0; z < box[1].count; ++z)
+      function(Region{box[0][image], channels, box[1][z], box[2], box[3]});
+}
+
 /// The output channels that are multiplied and then stored, while their sums are still in L1.
 inline constexpr Index slice_width = std::max<Index>(64, panel_width);
 
 /// The pixels that a box reads along one axis, in the order of their slots in a patch: the whole stretch
 /// under its windows or, where that is mostly gaps, a separate run for each tap.
-struct Reach {
+struct Coverage {
   Steps run;
   Index runs = 1;
   Index run_shift = 0;  ///< in pixels
   Index output_step;    ///< in slots
   Index tap_step;       ///< in slots
 
-  Reach(const Axis& axis, const Steps& outputs) {
+  Coverage(const Axis& axis, const Steps& outputs) {
     const Index stride = outputs.count > 1 ? outputs.step * axis.stride : 0;
     const Index dilation = axis.kernel > 1 ? axis.dilation : 0;
     const Index step = stride == 1 || dilation == 1 ? 1 : std::max<Index>(std::gcd(stride, dilation), 1);
@@ -53,14 +61,15 @@ struct DirectScratch {
 
   DirectScratch(const Job& job, const Box& box, Index groups, Arena& arena) {
     Index outputs = box[0].count;
-    Index floats = box[0].count * groups * job.layer.inputs;
+    Index floats = box[0].count * spread(groups * job.layer.inputs);
     for (Index axis = 0; axis < max_rank; ++axis) {
       outputs *= box[axis + 1].count;
-      floats = capped_product(floats, Reach(job.axes[axis], box[axis + 1]).slots());
+      floats = capped_product(floats, Coverage(job.axes[axis], box[axis + 1]).slots());
     }
     // The whole packets of a group's last panel may spill past the slice.
     result_stride = round_up(std::min(groups * job.layer.outputs, slice_width), lanes) +
                     (groups > 1 && !job.layer.depthwise() ? lanes : 0);
+
     rows = arena.take<Index>(outputs);
     runs = arena.take<Index>(job.layer.taps());
     results = arena.take<float>(outputs * result_stride);
@@ -73,10 +82,10 @@ class DirectBox {
  public:
   DirectBox(const Job& job, const Reader& reader, const DirectScratch& scratch, const Box& box, Range groups)
       : job_(job), scratch_(scratch), box_(box) {
-    const Range channels{groups.begin * job.layer.inputs, groups.end * job.layer.inputs};
+    const Range channels = job.layer.input_channels(groups);
     const Grid<const float>* const tensor = reader.in_place();
-    const bool whole_packets = !job.layer.depthwise() || channels.size() % packet_lanes == 0;
-    if (tensor != nullptr && whole_packets && needs_no_padding()) {
+    const bool whole_vectors = !job.layer.depthwise() || channels.size() % lanes == 0;
+    if (tensor != nullptr && whole_vectors && needs_no_padding()) {
       point_at(*tensor, channels);
     } else {
       stage(reader, channels);
@@ -84,38 +93,40 @@ class DirectBox {
   }
 
   /// Some outputs of one group, starting on a panel, or all outputs of groups that fit one slice.
-  void compute(Range groups, Range outputs, const Writer& writer, Stopwatch& stopwatch) const {
-    for (Index first = outputs.begin; first < outputs.end; first += slice_width)
-      compute_slice(groups, {first, std::min(first + slice_width, outputs.end)}, writer, stopwatch);
+  void compute(Range groups, Range outputs, const Writer& writer, Stopwatch& stopwatch,
+               const Lookahead& list = {}) const {
+    const Index slices = ceil_div(outputs.size(), slice_width);
+    for (Index i = 0; i < slices; ++i) {
+      const Range slice{outputs.begin + i * slice_width,
+                        std::min(outputs.begin + (i + 1) * slice_width, outputs.end)};
+      multiply_slice(groups, slice, list.part(slices, i));
+      stopwatch.lap(&PhaseTimes::gemm);
+      Patch results{scratch_.results, box_[3].count * scratch_.result_stride, scratch_.result_stride};
+      for_each_plane(box_, job_.layer.output_channels(groups, slice), [&](const Region& region) {
+        writer.write(region, results);
+        results.data += region.y.count * results.row_stride;
+      });
+      stopwatch.lap(&PhaseTimes::output);
+    }
   }
 
  private:
-  void compute_slice(Range groups, Range outputs, const Writer& writer, Stopwatch& stopwatch) const {
+  void multiply_slice(Range groups, Range outputs, std::span<const std::uintptr_t> lookahead) const {
     const Layer& layer = job_.layer;
     Product product{left_,   job_.weights.direct, job_.weights.direct_panels,
                     outputs, scratch_.results,    scratch_.result_stride};
+    product.lookahead = lookahead;
     if (layer.depthwise()) {
-      product.depthwise = true;
       product.columns = groups;
-      multiply(product);
-    } else {
-      for (Index group = groups.begin; group < groups.end; ++group) {
-        product.weights = job_.weights.direct_matrix(group);
-        multiply(product);
-        product.left.data += layer.inputs;
-        product.results += layer.outputs;
-      }
+      return multiply_depthwise(product);
     }
-    stopwatch.lap(&PhaseTimes::gemm);
-
-    const auto& [images, z, y, x] = box_.items;
-    const Range channels{groups.begin * layer.outputs + outputs.begin,
-                         (groups.end - 1) * layer.outputs + outputs.end};
-    Patch results{scratch_.results, x.count * scratch_.result_stride, scratch_.result_stride};
-    for (Index image = 0; image < images.count; ++image)
-      for (Index plane = 0; plane < z.count; ++plane, results.data += y.count * results.row_stride)
-        writer.write({images[image], channels, z[plane], y, x}, results);
-    stopwatch.lap(&PhaseTimes::output);
+    for (Index group = groups.begin; group < groups.end; ++group) {
+      product.weights = job_.weights.direct_matrix(group);
+      multiply(product);
+      product.left.data += layer.inputs;
+      product.results += layer.outputs;
+      product.lookahead = {};
+    }
   }
 
   [[nodiscard]] bool needs_no_padding() const {
@@ -142,10 +153,10 @@ class DirectBox {
   }
 
   void stage(const Reader& reader, Range channels) {
-    const Reach z(job_.axes[0], box_[1]);
-    const Reach y(job_.axes[1], box_[2]);
-    const Reach x(job_.axes[2], box_[3]);
-    const Index pixel = channels.size();
+    const Coverage z(job_.axes[0], box_[1]);
+    const Coverage y(job_.axes[1], box_[2]);
+    const Coverage x(job_.axes[2], box_[3]);
+    const Index pixel = spread(channels.size());
     const Index row = x.slots() * pixel;
     const Index plane = y.slots() * row;
     Patch patch{scratch_.pixels, row, pixel};
@@ -161,7 +172,7 @@ class DirectBox {
         }
       }
     }
-    store_vec(patch.data, Vec(0));  // what a depthwise product's last packet overruns
+    store_vec(patch.data, Vec(0));  // what a depthwise product's last vector overruns
     index(scratch_.pixels,
           {z.slots() * plane, z.output_step * plane, y.output_step * row, x.output_step * pixel},
           {z.tap_step * plane, y.tap_step * row, x.tap_step * pixel});

@@ -10,6 +10,8 @@ class DirectDriver {
   /// The outputs in a box: enough to hide the weights' trip from memory, and few enough for L1.
   static constexpr Index box_outputs = 112;
 
+  static constexpr Index narrow_box = 16;
+
   DirectDriver(const Job& job, Index workers)
       : job_(job),
         extent_{job.batch, job.axes[0].output, job.axes[1].output, job.axes[2].output},
@@ -18,7 +20,10 @@ class DirectDriver {
         workers_(workers) {
     Index room = box_outputs;
     for (Index axis = 3; axis >= 0; --axis) {
-      largest_[axis].count = std::clamp<Index>(room, 1, extent_[axis]);
+      // A depthwise layer spends much of its time copying, and a squarer box has less halo.
+      const bool narrow = axis == 3 && job.layer.depthwise() && job.axes[1].kernel > 1;
+      const Index most = std::clamp<Index>(narrow ? narrow_box : room, 1, extent_[axis]);
+      largest_[axis].count = ceil_div(extent_[axis], ceil_div(extent_[axis], most));
       room /= largest_[axis].count;
     }
     // Stay in L2, unless that would leave too few outputs to share each weight.
@@ -34,11 +39,10 @@ class DirectDriver {
              volume(box) > 2 * Index{isa.gemm_rows} && halve(box));
   }
 
-  [[nodiscard]] Index boxes() const { return boxes_[0] * boxes_[1] * boxes_[2] * boxes_[3]; }
-
   [[nodiscard]] Index scratch_bytes() const {
     Arena arena;
     const DirectScratch scratch(job_, largest_, slice_groups_, arena);
+    const Lookahead list(arena);
     return arena.used();
   }
 
@@ -47,14 +51,21 @@ class DirectDriver {
     const Layer& layer = job_.layer;
     Arena arena(memory);
     const DirectScratch scratch(job_, largest_, slice_groups_, arena);
-    for_each_share(boxes() * group_sets(), layer.outputs, grain(), workers_, worker,
-                   [&](Index item, Range outputs) {
-                     const Index first_group = item % group_sets() * slice_groups_;
-                     const Range groups{first_group, std::min(first_group + slice_groups_, layer.groups)};
-                     const DirectBox inputs(job_, reader, scratch, box(item / group_sets()), groups);
-                     stopwatch.lap(&PhaseTimes::input);
-                     inputs.compute(groups, outputs, writer, stopwatch);
-                   });
+    const Lookahead empty_lookahead(arena);
+    for_each_share(items(), layer.outputs, grain(), workers_, worker, [&](Index item, Range outputs) {
+      const DirectBox inputs(job_, reader, scratch, box(item), groups(item));
+      stopwatch.lap(&PhaseTimes::input);
+      Lookahead list = empty_lookahead;
+      if (job_.outgrows_cache() && !layer.depthwise()) {
+        for_each_plane(box(item), layer.output_channels(groups(item), outputs),
+                       [&](const Region& region) { writer.expect(region, list); });
+        if (item + 1 < items())
+          for_each_plane(box(item + 1), {}, [&](const Region& region) {
+            reader.expect(job_.newest_inputs(region, groups(item + 1)), list);
+          });
+      }
+      inputs.compute(groups(item), outputs, writer, stopwatch, list);
+    });
   }
 
  private:
@@ -68,12 +79,19 @@ class DirectDriver {
     return axis != box.end();
   }
 
-  // A task is one box, one set of groups and one panel of their outputs.
+  // An item is one box with one set of groups. A task is one grain of its outputs.
   [[nodiscard]] Index group_sets() const { return ceil_div(job_.layer.groups, slice_groups_); }
+  [[nodiscard]] Index items() const { return boxes_[0] * boxes_[1] * boxes_[2] * boxes_[3] * group_sets(); }
   [[nodiscard]] Index grain() const { return slice_groups_ > 1 ? job_.layer.outputs : panel_width; }
-  [[nodiscard]] Index tasks() const { return boxes() * group_sets() * ceil_div(job_.layer.outputs, grain()); }
+  [[nodiscard]] Index tasks() const { return items() * ceil_div(job_.layer.outputs, grain()); }
 
-  [[nodiscard]] Box box(Index number) const {
+  [[nodiscard]] Range groups(Index item) const {
+    const Index first = item % group_sets() * slice_groups_;
+    return {first, std::min(first + slice_groups_, job_.layer.groups)};
+  }
+
+  [[nodiscard]] Box box(Index item) const {
+    Index number = item / group_sets();
     Box result;
     for (Index axis = 3; axis >= 0; number /= boxes_[axis--]) {
       const Range range = share(extent_[axis], boxes_[axis], number % boxes_[axis]);

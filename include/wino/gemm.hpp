@@ -8,17 +8,19 @@
 #include <span>
 #include <utility>
 
-#include "winopool/memory.hpp"
+#include "wino/lookahead.hpp"
 #include "winopool/simd.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-using Packet = Eigen::internal::packet_traits<float>::type;
+namespace eigen = Eigen::internal;
+using Packet = eigen::packet_traits<float>::type;
 /// Not always `lanes`: Eigen uses SVE only on request.
-inline constexpr Index packet_lanes = Eigen::internal::packet_traits<float>::size;
+inline constexpr Index packet_lanes = eigen::packet_traits<float>::size;
 inline constexpr Index panel_width = isa.gemm_vectors * packet_lanes;
-/// The accumulators restart after this many terms. One long sum breaks the accuracy bound at 512 channels.
-inline constexpr Index max_terms = 128;
+/// The most terms that the accumulators take before they restart and the parts are added. Each restart costs
+/// about 40 cycles, but a panel's weights for this many terms must stay in L1.
+inline constexpr Index max_terms = (32 << 10) / (panel_width * Index{sizeof(float)});
 
 /// Where the values of a packed right-hand side lie.
 struct Panels {
@@ -42,69 +44,106 @@ struct Rows {
   Index run_length;
 };
 
-/// What one call of the kernel does.
-struct KernelCall {
+/// One panel's weights for the terms between two restarts, and the rows that are still to be multiplied by
+/// them.
+struct Sweep {
   const float* inputs;
-  const Index* rows;
   std::span<const Index> runs;
   Index run_length;
   const float* weights;
-  float* results;
   Index result_stride;
   bool accumulate;
-  std::uintptr_t prefetch;  ///< an address, which moves on by `prefetch_step` with each term
   std::uintptr_t prefetch_step;
+  Index lookahead_step;
+  const std::uintptr_t* lookahead_end;
+  // These move on with each register tile:
+  const Index* rows;
+  float* results;
+  const std::uintptr_t* lookahead;
+  std::uintptr_t prefetch;  ///< an address, which also moves by `prefetch_step` with each term
 };
 
-/// A register tile of `rows` by `width` packets. A depthwise product gives each column an input of its own.
-template <bool depthwise, Index rows, Index width>
-void gemm_kernel(const KernelCall& call) {
-  namespace eigen = Eigen::internal;
-  Packet sums[to_size(rows)][to_size(width)];
+/// Into L2: in L1, these lines would push out the weights in use.
+template <Index lines>
+[[gnu::always_inline]] inline void prefetch_lines(std::uintptr_t address) {
   WINOPOOL_UNROLL
-  for (Index i = 0; i < rows * width; ++i) sums[i / width][i % width] = eigen::pset1<Packet>(0);
-  const float* weights = call.weights;
-  std::uintptr_t prefetch = call.prefetch;
-  const Index run_length = depthwise ? 1 : call.run_length;
-  for (const Index run : call.runs) {
-    Array<const float*, rows> inputs;
-    WINOPOOL_UNROLL
-    for (Index row = 0; row < rows; ++row) inputs[row] = call.inputs + (call.rows[row] + run);
-    _Pragma("GCC unroll 2") for (Index k = 0; k < run_length;
-                                 ++k, weights += width * packet_lanes, prefetch += call.prefetch_step) {
-      Packet w[to_size(width)];
-      WINOPOOL_UNROLL
-      for (Index j = 0; j < width; ++j) {
-        w[j] = eigen::ploadu<Packet>(weights + j * packet_lanes);
-        if (!depthwise && j * sizeof(Packet) % cache_line == 0)
-          __builtin_prefetch(reinterpret_cast<const Packet*>(prefetch) + j);
-      }
-      WINOPOOL_UNROLL
-      for (Index i = 0; i < rows * width; ++i) {
-        const float* const input = inputs[i / width] + k;
-        const Packet x = depthwise ? eigen::ploadu<Packet>(input + i % width * packet_lanes)
-                                   : eigen::pset1<Packet>(*input);
-        sums[i / width][i % width] = eigen::pmadd(w[i % width], x, sums[i / width][i % width]);
-      }
-    }
-  }
-  float* const results = call.results;
-  const Index stride = call.result_stride;
-  const auto result = [&](Index i)
-                          WINOPOOL_INLINE { return results + i / width * stride + i % width * packet_lanes; };
-  if (call.accumulate) {
-    WINOPOOL_UNROLL
-    for (Index i = 0; i < rows * width; ++i)
-      sums[i / width][i % width] = eigen::padd(sums[i / width][i % width], eigen::ploadu<Packet>(result(i)));
-  }
-  WINOPOOL_UNROLL
-  for (Index i = 0; i < rows * width; ++i) eigen::pstoreu(result(i), sums[i / width][i % width]);
+  for (Index line = 0; line < lines; ++line)
+    __builtin_prefetch(reinterpret_cast<const char*>(address) + line * cache_line, 0, 2);
 }
 
-template <bool depthwise>
+/// The sums of `rows` rows by `width` packets, in registers.
+template <Index rows, Index width>
+class RegisterTile {
+ public:
+  [[gnu::always_inline]] RegisterTile() {
+    WINOPOOL_UNROLL
+    for (Packet& sum : sums_) sum = eigen::pset1<Packet>(0);
+  }
+
+  /// Adds term k of each row.
+  [[gnu::always_inline]] void add(const Array<const float*, rows>& inputs, Index k, const float* weights) {
+    Packet w[to_size(width)];
+    WINOPOOL_UNROLL
+    for (Index j = 0; j < width; ++j) w[j] = eigen::ploadu<Packet>(weights + j * packet_lanes);
+    WINOPOOL_UNROLL
+    for (Index i = 0; i < rows * width; ++i)
+      sums_[i] = eigen::pmadd(w[i % width], eigen::pset1<Packet>(inputs[i / width][k]), sums_[i]);
+  }
+
+  /// Returns the row after the last.
+  template <bool accumulate>
+  [[gnu::always_inline]] float* store(float* to, Index stride) const {
+    WINOPOOL_UNROLL
+    for (Index i = 0; i < rows * width; ++i) {
+      float* const result = to + i % width * packet_lanes;
+      eigen::pstoreu(result, accumulate ? eigen::padd(sums_[i], eigen::ploadu<Packet>(result)) : sums_[i]);
+      if (i % width == width - 1) to += stride;
+    }
+    return to;
+  }
+
+ private:
+  Packet sums_[to_size(rows * width)];
+};
+
+/// Multiplies the next `tiles` register tiles of a sweep.
+template <Index rows, Index width>
+void gemm_kernel(Sweep& sweep, Index tiles) {
+  constexpr Index lines = ceil_div(width * Index{sizeof(Packet)}, cache_line);
+  const Index length = sweep.run_length;
+  if (length < 1) __builtin_unreachable();
+  const std::uintptr_t prefetch_step = sweep.prefetch_step;
+  std::uintptr_t prefetch = sweep.prefetch;
+  const Index* offsets = sweep.rows;
+  float* results = sweep.results;
+  do {
+    for (Index i = 0; sweep.lookahead != sweep.lookahead_end && i < sweep.lookahead_step; ++i)
+      prefetch_lines<Lookahead::lines>(*sweep.lookahead++);
+    RegisterTile<rows, width> tile;
+    const float* weights = sweep.weights;
+    const Index* run = sweep.runs.data();
+    do {
+      Array<const float*, rows> inputs;
+      WINOPOOL_UNROLL
+      for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + *run + offsets[row];
+#pragma GCC unroll 2
+      for (Index k = 0; k < length; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
+        tile.add(inputs, k, weights);
+        prefetch_lines<lines>(prefetch);
+      }
+    } while (++run != std::to_address(sweep.runs.end()));
+    results = sweep.accumulate ? tile.template store<true>(results, sweep.result_stride)
+                               : tile.template store<false>(results, sweep.result_stride);
+    offsets += rows;
+  } while (--tiles > 0);
+  sweep.rows = offsets;
+  sweep.results = results;
+  sweep.prefetch = prefetch;
+}
+
 inline constexpr auto gemm_kernels = []<Index... i>(std::integer_sequence<Index, i...>) {
-  return Array<void (*)(const KernelCall&), sizeof...(i)>{
-      gemm_kernel<depthwise, i % isa.gemm_rows + 1, i / isa.gemm_rows + 1>...};
+  return Array<void (*)(Sweep&, Index), sizeof...(i)>{
+      gemm_kernel<i % isa.gemm_rows + 1, i / isa.gemm_rows + 1>...};
 }(std::make_integer_sequence<Index, Index{isa.gemm_rows} * isa.gemm_vectors>());
 
 /// results = left * some columns of a packed matrix. Whole packets are written, so rows need room for that.
@@ -115,8 +154,9 @@ struct Product {
   Range columns;  ///< starts on a panel
   float* results;
   Index result_stride;
+  Index terms = max_terms;              ///< between restarts: fewer make a smaller rounding error
   const float* next_weights = nullptr;  ///< what the caller reads next, to be prefetched
-  bool depthwise = false;
+  std::span<const std::uintptr_t> lookahead = {};
 };
 
 inline void multiply(const Product& product) {
@@ -128,41 +168,41 @@ inline void multiply(const Product& product) {
   const Index short_tile = rows / tiles;
   const Index tall_tiles = rows % tiles;
   const Index runs = std::ssize(left.runs);
-  const Index runs_at_once = std::max<Index>(max_terms / left.run_length, 1);
-  const auto& kernels = product.depthwise ? gemm_kernels<true> : gemm_kernels<false>;
+  const Index runs_at_once = runs == 1 ? 1 : std::max<Index>(product.terms / left.run_length, 1);
 
-  KernelCall call{};
-  call.weights = product.weights + product.panels.offset(product.columns.begin);
-  call.result_stride = product.result_stride;
+  Sweep sweep;
+  sweep.weights = product.weights + product.panels.offset(product.columns.begin);
+  sweep.result_stride = product.result_stride;
+  sweep.prefetch_step =
+      to_size(ceil_div(panel_width * Index{sizeof(float)}, tiles));  // each tile takes a share
+  sweep.lookahead = product.lookahead.data();
+  sweep.lookahead_end = sweep.lookahead + product.lookahead.size();
+  sweep.lookahead_step =
+      product.lookahead.empty()
+          ? 0
+          : ceil_div(std::ssize(product.lookahead), tiles * ceil_div(product.columns.size(), panel_width) *
+                                                        ceil_div(product.panels.depth, product.terms));
   for (Index column = product.columns.begin; column < product.columns.end; column += panel_width) {
     const Index width = product.panels.width(column);
     const Index done = column - product.columns.begin;
-    const auto* const of_this_width = &kernels[(width / packet_lanes - 1) * isa.gemm_rows];
-    call.prefetch_step = to_size(ceil_div(width * Index{sizeof(float)}, tiles));
-    call.accumulate = false;
+    const auto* const of_this_width = &gemm_kernels[(width / packet_lanes - 1) * isa.gemm_rows];
+    sweep.accumulate = false;
     for (Index run = 0; run < runs; run += runs_at_once) {
-      call.runs = left.runs.subspan(to_size(run), to_size(std::min(runs_at_once, runs - run)));
-      for (Index k = 0; k < left.run_length; k += max_terms) {
-        call.inputs = left.data + k + (product.depthwise ? done : 0);
-        call.run_length = std::min(max_terms, left.run_length - k);
-        call.rows = left.rows.data();
-        call.results = product.results + done;
-        // Each tile prefetches its share of the weights that come after these.
-        const Index terms = std::ssize(call.runs) * call.run_length;
-        const float* const following = call.weights + terms * width;
+      sweep.runs = left.runs.subspan(to_size(run), to_size(std::min(runs_at_once, runs - run)));
+      for (Index k = 0; k < left.run_length; k += product.terms) {
+        sweep.inputs = left.data + k;
+        sweep.run_length = std::min(product.terms, left.run_length - k);
+        sweep.rows = left.rows.data();
+        sweep.results = product.results + done;
+        const float* const following = sweep.weights + std::ssize(sweep.runs) * sweep.run_length * width;
         const bool last = column + panel_width >= product.columns.end && run + runs_at_once >= runs &&
-                          k + max_terms >= left.run_length;
-        call.prefetch = reinterpret_cast<std::uintptr_t>(
+                          k + product.terms >= left.run_length;
+        sweep.prefetch = reinterpret_cast<std::uintptr_t>(
             last && product.next_weights != nullptr ? product.next_weights : following);
-        for (Index tile = 0; tile < tiles; ++tile) {
-          const Index height = short_tile + (tile < tall_tiles ? 1 : 0);
-          of_this_width[height - 1](call);
-          call.rows += height;
-          call.results += height * product.result_stride;
-          call.prefetch += call.prefetch_step * to_size(terms);
-        }
-        call.weights = following;
-        call.accumulate = true;
+        if (tall_tiles > 0) of_this_width[short_tile](sweep, tall_tiles);
+        of_this_width[short_tile - 1](sweep, tiles - tall_tiles);
+        sweep.weights = following;
+        sweep.accumulate = true;
       }
     }
   }

@@ -28,6 +28,13 @@ struct Layer {
   [[nodiscard]] Index taps() const { return window.kernel.volume(); }
   [[nodiscard]] Index all_inputs() const { return groups * inputs; }
   [[nodiscard]] Index all_outputs() const { return groups * outputs; }
+  [[nodiscard]] Range input_channels(Range of_groups) const {
+    return {of_groups.begin * inputs, of_groups.end * inputs};
+  }
+  /// For some outputs of one group, or all outputs of several.
+  [[nodiscard]] Range output_channels(Range of_groups, Range some) const {
+    return {of_groups.begin * outputs + some.begin, (of_groups.end - 1) * outputs + some.end};
+  }
   [[nodiscard]] bool depthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
 
   [[nodiscard]] Refusal check_input(std::string_view name, const Shape& shape) const {

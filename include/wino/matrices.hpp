@@ -1,11 +1,12 @@
 // The Cook-Toom matrices of F(m, r), which gets m outputs of an r-tap filter from n = m + r - 1 products:
 //
 //   y = A ((G g) * (B d)),   with one row of G and B, and one column of A, for each point p:
-//   G[p][k] = p^k      B[p] = the coefficients of L_p(x) = product of (x - q) over the other points q
-//   A[i][p] = p^i / L_p(p)
+//   G[p][k] = p^k / L_p(p)      A[i][p] = p^i
+//   B[p] = the coefficients of L_p(x), the product of (x - q) over the other points q
 //
-// Every tile takes its points from one list: 0, then pairs +a and -a, then infinity if n is even. G does not
-// depend on n, so weights packed for one tile also serve the smaller tiles at the edges of an image.
+// Every tile takes its points from one list: 0, then pairs +a and -a, then infinity if n is even. So G
+// depends on n only by a factor per point, and weights packed for one tile also serve the smaller tiles at
+// the edges of an image.
 #pragma once
 
 #include <cmath>
@@ -27,16 +28,21 @@ struct Points {
   Index finite = 1;
   bool infinity = false;
   Index infinity_slot = 1;
+  Index packed_pairs = 0;  ///< of the tile that the weights were packed for
 
   /// The first `n` points.
   static constexpr Points first(Index n) {
-    return {.finite = (n - 1) | 1, .infinity = n % 2 == 0, .infinity_slot = (n - 1) | 1};
+    return {.finite = (n - 1) | 1,
+            .infinity = n % 2 == 0,
+            .infinity_slot = (n - 1) | 1,
+            .packed_pairs = (n - 1) / 2};
   }
 
   /// The fewest of these points that make a tile of at least `n` inputs.
   [[nodiscard]] constexpr Points subset(Index n) const {
     Points fewer = first(infinity ? n : n | 1);
     fewer.infinity_slot = infinity_slot;
+    fewer.packed_pairs = packed_pairs;
     return fewer;
   }
 
@@ -45,12 +51,6 @@ struct Points {
   [[nodiscard]] constexpr Index slot(Index i) const { return i < finite ? i : infinity_slot; }
   [[nodiscard]] constexpr bool uses(Index at) const {
     return at < finite || (infinity && at == infinity_slot);
-  }
-
-  /// G, for a filter of `taps` taps.
-  [[nodiscard]] constexpr double filter_coefficient(Index point, Index tap, Index taps) const {
-    if (point == finite) return tap == taps - 1 ? 1 : 0;
-    return power(point == 0 ? 0 : pair_points[(point - 1) / 2] * (point % 2 == 1 ? 1 : -1), tap);
   }
 };
 
@@ -87,11 +87,23 @@ struct CookToom {
   }
 };
 
+inline constexpr Array<CookToom, max_pairs + 1> cook_toom{CookToom(0), CookToom(1), CookToom(2), CookToom(3),
+                                                          CookToom(4)};
+
+/// G, for a filter of `taps` taps.
+constexpr double filter_coefficient(const Points& points, Index point, Index tap, Index taps) {
+  const CookToom& matrices = cook_toom[points.pairs()];
+  if (point == points.finite) return tap == taps - 1 ? 1 : 0;
+  if (point == 0) return tap == 0 ? matrices.zero_scale : 0;
+  const Index pair = (point - 1) / 2;
+  return matrices.pair_scale[pair] * power(point % 2 == 1 ? pair_points[pair] : -pair_points[pair], tap);
+}
+
 /// How much F(m, r) magnifies the rounding errors of the products, on independent data: the root mean
 /// square, over outputs i, of the sum over points of (A[i][p] |G[p]| |B[p]|)^2 / r. Axes multiply.
 inline double error_gain(Index m, Index r) {
   const Points points = Points::first(m + r - 1);
-  const CookToom matrices(points.pairs());
+  const CookToom& matrices = cook_toom[points.pairs()];
   const auto squared_norm = [](const CookToom::Polynomial& polynomial) {
     double sum = 0;
     for (const double coefficient : polynomial) sum += coefficient * coefficient;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
+#include "wino/lookahead.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool::detail {
@@ -28,7 +28,39 @@ struct Region {
   Index z;
   Steps y;
   Steps x;
+
+  template <class T>
+  [[nodiscard]] Range rows_inside(const Grid<T>& grid) const {
+    return Range{0, grid.extent[0]}.contains(z) ? inside(y.first, y.step, y.count, grid.extent[1]) : Range{};
+  }
+  template <class T>
+  [[nodiscard]] Range columns_inside(const Grid<T>& grid) const {
+    return inside(x.first, x.step, x.count, grid.extent[2]);
+  }
 };
+
+/// Lists the memory under the part of a region that lies inside a tensor.
+template <Layout L, class T>
+void list_memory(const Grid<T>& grid, const Region& region, Lookahead& list) {
+  const Steps y = region.y.slice(region.rows_inside(grid));
+  const Steps x = region.x.slice(region.columns_inside(grid));
+  if (y.count == 0 || x.count == 0) return;
+  const Index channels = region.channels.size();
+  const bool pixels_adjoin = L == nchw || x.step * grid.stride[2] == channels;
+  const Index run = L == nchw ? (x.count - 1) * x.step + 1 : channels * (pixels_adjoin ? x.count : 1);
+  for (Index c = 0; c < (L == nchw ? channels : 1); ++c)
+    for (Index row = 0; row < y.count; ++row)
+      for (Index column = 0; column < (pixels_adjoin ? 1 : x.count); ++column)
+        list.add(grid.at(region.image, region.channels.begin + c, region.z, y[row], x[column]),
+                 run * Index{sizeof(T)});
+}
+
+/// Lengthens a stride of floats by a cache line if it is a multiple of `lines` of them, since its steps would
+/// then crowd into few cache sets.
+constexpr Index spread(Index floats, Index lines = 4) {
+  constexpr Index line = cache_line / Index{sizeof(float)};
+  return floats % (lines * line) == 0 && floats > lines * line ? floats + line : floats;
+}
 
 /// f32 pixels in scratch memory. Strides are in floats.
 struct Patch {
@@ -52,6 +84,7 @@ class Reader {
   /// Copies a region, with zeros where it lies outside the tensor, and raises `sizes` if they are given.
   /// Up to one vector of zeros may follow each pixel, but never replaces a value of the region.
   virtual void read(const Region& region, const Patch& patch, const PixelSizes& sizes) const = 0;
+  virtual void expect(const Region& region, Lookahead& list) const = 0;
   /// The tensor itself, if it is already what a patch would be.
   [[nodiscard]] virtual const Grid<const float>* in_place() const = 0;
   [[nodiscard]] virtual Layout layout() const = 0;
@@ -64,6 +97,7 @@ class Writer {
  public:
   /// Applies the post-ops to a patch and stores it. Pixels are read in whole vectors.
   virtual void write(const Region& region, const Patch& patch) const = 0;
+  virtual void expect(const Region& region, Lookahead& list) const = 0;
 
  protected:
   ~Writer() = default;

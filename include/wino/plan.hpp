@@ -34,6 +34,7 @@ struct Tile {
   TileAxis y;
   TileAxis x;
   Index depth_taps = 1;
+  Index terms = 1;  ///< that the GEMM adds up between restarts
 
   [[nodiscard]] constexpr Index points() const { return y.inputs() * x.inputs(); }
   [[nodiscard]] constexpr Index pieces() const { return depth_taps * y.pieces() * x.pieces(); }

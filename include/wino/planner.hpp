@@ -40,15 +40,20 @@ inline std::vector<TileAxis> axis_candidates(Index kernel, Index outputs) {
 
 /// The accurate tiles, of the given size unless that is empty.
 inline std::vector<Plan> winograd_candidates(const Layer& layer, const Extents& size) {
+  constexpr Index fewest_terms = 64;
   const Volume kernel = layer.kernel();
   const auto along = [&](Index axis) {
     return axis_candidates(kernel[axis], size.empty() ? 0 : option_at(size, layer.rank(), axis, 0));
   };
   std::vector<Plan> candidates;
-  for (const TileAxis& y : along(1))
-    for (const TileAxis& x : along(2))
-      if (const Tile tile{y, x, kernel[0]}; modelled_error(tile, layer.inputs) <= max_modelled_error)
-        candidates.emplace_back(tile);
+  for (const TileAxis& y : along(1)) {
+    for (const TileAxis& x : along(2)) {
+      Tile tile{y, x, kernel[0], max_terms};
+      const auto accurate = [&] { return modelled_error(tile, layer.inputs) <= max_modelled_error; };
+      while (!accurate() && tile.terms > fewest_terms) tile.terms /= 2;
+      if (accurate()) candidates.emplace_back(tile);
+    }
+  }
   return candidates;
 }
 

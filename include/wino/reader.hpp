@@ -15,10 +15,8 @@ class TensorReader final : public Reader {
   explicit TensorReader(const View<const T, L>& tensor) : grid_(tensor) {}
 
   void read(const Region& region, const Patch& patch, const PixelSizes& sizes) const override {
-    const Range rows = Range{0, grid_.extent[0]}.contains(region.z)
-                           ? inside(region.y.first, region.y.step, region.y.count, grid_.extent[1])
-                           : Range{};
-    const Range columns = inside(region.x.first, region.x.step, region.x.count, grid_.extent[2]);
+    const Range rows = region.rows_inside(grid_);
+    const Range columns = region.columns_inside(grid_);
     if (rows.size() > 0 && columns.size() > 0) {
       const Source source{.data = grid_.at(region.image, region.channels.begin, region.z,
                                            region.y[rows.begin], region.x[columns.begin]),
@@ -43,6 +41,8 @@ class TensorReader final : public Reader {
       clear_floats(patch.at(y, filled.end), (region.x.count - filled.end) * patch.pixel_stride);
     }
   }
+
+  void expect(const Region& region, Lookahead& list) const override { list_memory<L>(grid_, region, list); }
 
   [[nodiscard]] const Grid<const float>* in_place() const override {
     if constexpr (std::same_as<T, float> && L == nhwc) return &grid_;
@@ -71,7 +71,7 @@ class TensorReader final : public Reader {
         const T* const from = source.data + y * source.row_stride + x * source.column_stride;
         float* const to = patch.at(y, x);
         IntVec size(0);
-        for_each_vector(source.channels, [&](Index c, Index count) WINOPOOL_INLINE {
+        cover_with_vectors(source.channels, true, [&](Index c, Index count) WINOPOOL_INLINE {
           const Vec v = load_vec(from + c, count);
           store_vec(to + c, v);
           if constexpr (sized)

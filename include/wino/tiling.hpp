@@ -59,34 +59,35 @@ struct Strip {
 
 /// Tiles are numbered by image, z, y and x.
 struct Tiling {
+  Tile tile;
   TiledAxis y;
   TiledAxis x;
   Index depth;
   Index planes;
 
-  Tiling(const Axes& axes, Index batch, const Tile& tile)
-      : y(axes[1], tile.y), x(axes[2], tile.x), depth(axes[0].output), planes(batch * depth) {}
+  Tiling(const Axes& axes, Index batch, const Tile& shape)
+      : tile(shape), y(axes[1], shape.y), x(axes[2], shape.x), depth(axes[0].output), planes(batch * depth) {}
 
   [[nodiscard]] Index tiles() const { return planes * y.all_tiles() * x.all_tiles(); }
 
   /// Strips have `most` tiles at most.
   template <class Function>
   void for_each_strip(Range range, Index most, const Function& function) const {
-    for (Index tile = range.begin; tile < range.end;) {
-      const Index column = tile % x.all_tiles();
-      const Index row = tile / x.all_tiles() % y.all_tiles();
-      const Index plane = tile / x.all_tiles() / y.all_tiles();
+    for (Index first = range.begin; first < range.end;) {
+      const Index column = first % x.all_tiles();
+      const Index row = first / x.all_tiles() % y.all_tiles();
+      const Index plane = first / x.all_tiles() / y.all_tiles();
       const Index left_in_row = x.tiles - column % x.tiles;
-      const Index run = std::min(left_in_row, range.end - tile);
+      const Index run = std::min(left_in_row, range.end - first);
       const Index count = ceil_div(run, ceil_div(run, most));
-      function(Strip{{tile, tile + count},
+      function(Strip{{first, first + count},
                      plane / depth,
                      plane % depth,
                      y.outputs(row, 1),
                      x.outputs(column, count),
                      row % y.tiles == y.tiles - 1,
                      count == left_in_row});
-      tile += count;
+      first += count;
     }
   }
 

@@ -1,6 +1,8 @@
 // The 1-D input and output transforms. Lanes run across channels, so one pass serves either axis of any tile.
 #pragma once
 
+#include <array>
+
 #include "wino/matrices.hpp"
 #include "winopool/simd.hpp"
 
@@ -78,29 +80,41 @@ inline constexpr auto pair_powers = [] {
   return table;
 }();
 
+/// [pairs][packed pairs][0, then each pair]: what turns the packed weights' 1 / L_p(p) into a smaller tile's.
+inline constexpr auto rescales = [] {
+  Array<Array<Array<float, max_pairs + 1>, max_pairs + 1>, max_pairs + 1> table{};
+  for (Index packed = 0; packed <= max_pairs; ++packed) {
+    for (Index own = 0; own <= packed; ++own) {
+      table[own][packed][0] = static_cast<float>(cook_toom[own].zero_scale / cook_toom[packed].zero_scale);
+      for (Index pair = 0; pair < own; ++pair)
+        table[own][packed][pair + 1] =
+            static_cast<float>(cook_toom[own].pair_scale[pair] / cook_toom[packed].pair_scale[pair]);
+    }
+  }
+  return table;
+}();
+
 /// y = A v, for `outputs` outputs. Even outputs take each pair's sum, odd ones its difference, and the last
 /// also takes infinity. It may run in place.
-template <Index pairs>
+template <Index pairs, bool rescaled>
 void output_pass(const Pass& given, Index outputs) {
-  static constexpr CookToom matrices(pairs);
   const auto [pixels, points, along, across, size] = given;
+  const Array<float, max_pairs + 1> rescale = rescales[pairs][along.packed_pairs];
   for (Index line = 0; line < across.count(); ++line) {
     const float* from = points.data + across.slot(line) * points.line_step;
     float* to = pixels.data + line * pixels.line_step;
     for (const float* const end = from + size; from < end; from += lanes, to += lanes) {
+      Array<Vec, 2 * pairs + 1> v;
+      WINOPOOL_UNROLL
+      for (Index i = 0; i <= 2 * pairs; ++i)
+        v[i] = load_vec(from + i * points.step) * (rescaled ? rescale[(i + 1) / 2] : 1);
       Array<Array<Vec, 2>, pairs + 1> folded{};
       WINOPOOL_UNROLL
-      for (Index pair = 0; pair < pairs; ++pair) {
-        const Vec plus =
-            load_vec(from + (2 * pair + 1) * points.step) * static_cast<float>(matrices.pair_scale[pair]);
-        const Vec minus = load_vec(from + (2 * pair + 2) * points.step);
-        folded[pair] = {add_scaled(plus, matrices.pair_scale[pair], minus),
-                        add_scaled(plus, -matrices.pair_scale[pair], minus)};
-      }
+      for (Index pair = 0; pair < pairs; ++pair)
+        folded[pair] = {v[2 * pair + 1] + v[2 * pair + 2], v[2 * pair + 1] - v[2 * pair + 2]};
       WINOPOOL_UNROLL
       for (Index i = 0; i <= 2 * pairs; ++i) {
-        Vec y = folded[0][i % 2];  // the first pair is +1 and -1
-        if (i == 0) y = add_scaled(y, matrices.zero_scale, load_vec(from));
+        Vec y = i == 0 ? v[0] + folded[0][0] : folded[0][i % 2];  // the first pair is +1 and -1
         WINOPOOL_UNROLL
         for (Index pair = 1; pair < pairs; ++pair)
           y = add_scaled(y, pair_powers[pair][i], folded[pair][i % 2]);
@@ -116,15 +130,18 @@ void output_pass(const Pass& given, Index outputs) {
 }
 
 inline void transform_input(const Pass& pass) {
-  static constexpr Array<void (*)(const Pass&), max_pairs + 1> passes{
-      input_pass<0>, input_pass<1>, input_pass<2>, input_pass<3>, input_pass<4>};
-  passes[pass.along.pairs()](pass);
+  static constexpr std::array passes{input_pass<0>, input_pass<1>, input_pass<2>, input_pass<3>,
+                                     input_pass<4>};
+  passes[to_size(pass.along.pairs())](pass);
 }
 
 inline void transform_output(const Pass& pass, Index outputs) {
-  static constexpr Array<void (*)(const Pass&, Index), max_pairs + 1> passes{
-      output_pass<0>, output_pass<1>, output_pass<2>, output_pass<3>, output_pass<4>};
-  passes[pass.along.pairs()](pass, outputs);
+  static constexpr std::array whole{output_pass<0, false>, output_pass<1, false>, output_pass<2, false>,
+                                    output_pass<3, false>, output_pass<4, false>};
+  static constexpr std::array smaller{output_pass<0, true>, output_pass<1, true>, output_pass<2, true>,
+                                      output_pass<3, true>};
+  const std::size_t pairs = to_size(pass.along.pairs());
+  (pass.along.pairs() == pass.along.packed_pairs ? whole[pairs] : smaller[pairs])(pass, outputs);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

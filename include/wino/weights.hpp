@@ -78,7 +78,7 @@ class FilterTransform {
   explicit FilterTransform(const TileAxis& axis) : axis_(axis) {
     for (Index point = 0; point < axis.inputs(); ++point)
       for (Index tap = 0; tap < axis.taps; ++tap)
-        g_[point][tap] = static_cast<float>(axis.points().filter_coefficient(point, tap, axis.taps));
+        g_[point][tap] = static_cast<float>(filter_coefficient(axis.points(), point, tap, axis.taps));
   }
 
   /// `from` is the piece's first tap.

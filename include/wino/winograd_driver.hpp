@@ -46,17 +46,27 @@ class WinogradDriver {
            Stopwatch& stopwatch) const {
     Arena arena(scratch);
     const BlockMemory mine = memory(arena);
-    for_each_share(blocks(), job_.layer.outputs, panel_width, workers_, worker,
-                   [&](Index number, Range outputs) {
-                     const Block tiles = block(number, mine);
-                     tiles.transform_inputs(reader);
-                     stopwatch.lap(&PhaseTimes::input);
-                     for (Index point = 0; point < job_.weights.points; ++point)
-                       tiles.multiply_at(point, outputs);
-                     stopwatch.lap(&PhaseTimes::gemm);
-                     tiles.transform_outputs(reader, writer, outputs);
-                     stopwatch.lap(&PhaseTimes::output);
-                   });
+    for_each_share(
+        blocks(), job_.layer.outputs, panel_width, workers_, worker, [&](Index number, Range outputs) {
+          const Block tiles = block(number, mine);
+          tiles.transform_inputs(reader);
+          stopwatch.lap(&PhaseTimes::input);
+          Lookahead list = mine.empty_lookahead;
+          if (job_.outgrows_cache()) {
+            tiles.for_each_region(
+                outputs, [&](const Region& region, Range /*groups*/) { writer.expect(region, list); });
+            if (number + 1 < blocks())
+              block(number + 1, mine).for_each_region(outputs, [&](const Region& region, Range groups) {
+                reader.expect(job_.newest_inputs(region, groups), list);
+              });
+          }
+          const Index points = job_.weights.points;
+          for (Index point = 0; point < points; ++point)
+            tiles.multiply_at(point, outputs, list.part(points, point));
+          stopwatch.lap(&PhaseTimes::gemm);
+          tiles.transform_outputs(reader, writer, outputs);
+          stopwatch.lap(&PhaseTimes::output);
+        });
   }
 
  private:
@@ -69,8 +79,15 @@ class WinogradDriver {
     const Index tile_bytes =
         (job_.weights.points + 1) * BlockMemory::row_floats(job_) * Index{sizeof(float)} + cache_line;
     const Index most = std::max<Index>((max_scratch_bytes - 2 * fixed.used()) / tile_bytes, 1);
-    if (const char* t = std::getenv("WP_T")) return std::min<Index>(most, std::atoi(t));
-    return std::min<Index>(most, 24);
+    // Every block streams the weights again. If they come from memory, or the matrices cannot stay in L2
+    // anyway, larger blocks are better, as long as one point's inputs do stay there.
+    constexpr Index few = 36;
+    constexpr Index many = 128;
+    const Index row_bytes = job_.weights.point_panels.depth * Index{sizeof(float)};
+    const Index wanted = job_.weights.bytes / job_.layer.groups > shared_cache_bytes / 2
+                             ? isa.l2_bytes / 2 / row_bytes
+                             : isa.l2_bytes / 2 / tile_bytes;
+    return std::min(std::clamp(wanted, few, many), most);
   }
 
   const Job& job_;

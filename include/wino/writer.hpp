@@ -37,7 +37,15 @@ class TensorWriter final : public Writer {
     }
   }
 
+  void expect(const Region& region, Lookahead& list) const override {
+    list_memory<L>(output_, region, list);
+    if (residual_.data != nullptr && !in_place()) list_memory<L>(residual_, region, list);
+  }
+
  private:
+  /// Then no element may be stored twice, as that would add its residual again.
+  [[nodiscard]] bool in_place() const { return output_.data == residual_.data; }
+
   /// A region's first element, with its strides in elements.
   template <class U>
   struct Corner {
@@ -78,11 +86,12 @@ class TensorWriter final : public Writer {
   {
     const Corner output(output_, region);
     const Corner residual(residual_, region);
+    const bool may_overlap = !has_residual || !in_place();
     const float* const bias = post_ops_.bias + region.channels.begin;
     const float* const slopes = post_ops_.slopes + region.channels.begin;
     for (Index y = 0; y < region.y.count; ++y) {
       for (Index x = 0; x < region.x.count; ++x) {
-        for_each_vector(region.channels.size(), [&](Index c, Index count) WINOPOOL_INLINE {
+        cover_with_vectors(region.channels.size(), may_overlap, [&](Index c, Index count) WINOPOOL_INLINE {
           const Vec skip = has_residual ? load_vec(residual.at(c, y, x), count) : Vec(0);
           const Vec sum = load_vec(patch.at(y, x) + c) + load_vec(bias + c);
           store_vec(output.at(c, y, x), finish(sum, skip, load_vec(slopes + c)), count);
@@ -98,9 +107,8 @@ class TensorWriter final : public Writer {
   {
     const Corner output(output_, region);
     const Corner residual(residual_, region);
-    // The last square of a row overlaps the one before, unless that would add a residual to itself twice.
-    const Index last_start =
-        output_.data == residual_.data ? region.x.count : std::max<Index>(region.x.count - lanes, 0);
+    // The last square of a row overlaps the one before.
+    const Index last_start = in_place() ? region.x.count : std::max<Index>(region.x.count - lanes, 0);
     for (Index c = 0; c < region.channels.size(); c += lanes) {
       const Index channels = std::min(region.channels.size() - c, lanes);
       const Vec bias = load_vec(post_ops_.bias + region.channels.begin + c);

@@ -247,12 +247,20 @@ using Square = Array<Vec, lanes>;
 #endif
 }
 
-/// Calls `body(offset, count)` for each vector of a run. The whole vectors get code with a constant count.
+/// Calls `body(offset, count)` for each vector of a run, with a constant count for all but the last. If it
+/// may, a last partial vector moves back to overlap the one before, and so becomes whole.
 template <class Body>
-[[gnu::always_inline]] inline void for_each_vector(Index size, const Body& body) {
+[[gnu::always_inline]] inline void cover_with_vectors(Index size, bool may_overlap, const Body& body) {
   Index offset = 0;
   for (; offset + lanes <= size; offset += lanes) body(offset, lanes);
-  if (offset < size) body(offset, size - offset);
+  if (offset == size) return;
+  const Index last = may_overlap && offset > 0 ? size - lanes : offset;
+  body(last, size - last);
+}
+
+template <class Body>
+[[gnu::always_inline]] inline void for_each_vector(Index size, const Body& body) {
+  cover_with_vectors(size, false, body);
 }
 
 /// For runs too short to be worth a call of memset.

@@ -1,6 +1,6 @@
 // Seeded random layers of every rank, type and layout, against the f64 reference.
-#include "conv/problem.hpp"
-#include "support/catch.hpp"
+#include "tests/conv/problem.hpp"
+#include "tests/support/catch.hpp"
 
 using test::Index;
 

@@ -1,8 +1,8 @@
 // A wild pixel stays in its window.
 #include <algorithm>
 
-#include "conv/problem.hpp"
-#include "support/catch.hpp"
+#include "tests/conv/problem.hpp"
+#include "tests/support/catch.hpp"
 
 using test::Index;
 

@@ -1,8 +1,8 @@
 // The 1-D transforms and the GEMM kernel, each alone.
 #include <numeric>
 
-#include "support/catch.hpp"
-#include "support/data.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/data.hpp"
 #include "wino/gemm.hpp"
 #include "wino/transforms.hpp"
 
@@ -23,7 +23,8 @@ TEST_CASE("A ((G g) * (B d)) is the correlation of g and d, for every size", "[k
       detail::transform_input(pass);
       for (Index point = 0; point < n; ++point) {
         double u = 0;
-        for (Index tap = 0; tap < taps; ++tap) u += points.filter_coefficient(point, tap, taps) * g[tap];
+        for (Index tap = 0; tap < taps; ++tap)
+          u += detail::filter_coefficient(points, point, tap, taps) * g[tap];
         v.col(point) *= static_cast<float>(u);
       }
       detail::transform_output(pass, n - taps + 1);

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "conv/problem.hpp"
-#include "support/catch.hpp"
+#include "tests/conv/problem.hpp"
+#include "tests/support/catch.hpp"
 
 using test::Index;
 

@@ -3,9 +3,9 @@
 
 #include <sstream>
 
-#include "conv/reference.hpp"
-#include "support/conv.hpp"
-#include "support/data.hpp"
+#include "tests/conv/reference.hpp"
+#include "tests/support/data.hpp"
+#include "tools/common/conv.hpp"
 
 namespace test {
 

@@ -1,8 +1,8 @@
 // Bad arguments are refused by name, with nothing written. Plans obey their limits.
 #include <algorithm>
 
-#include "conv/problem.hpp"
-#include "support/catch.hpp"
+#include "tests/conv/problem.hpp"
+#include "tests/support/catch.hpp"
 
 using test::Index;
 using test::mentions;

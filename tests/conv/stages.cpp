@@ -1,8 +1,8 @@
 // The staged API gives the fused driver's results, in any order of its ranges.
 #include "wino/stages.hpp"
 
-#include "conv/problem.hpp"
-#include "support/catch.hpp"
+#include "tests/conv/problem.hpp"
+#include "tests/support/catch.hpp"
 
 using test::Index;
 using Stages = wp::ConvStages<float, wp::nhwc>;

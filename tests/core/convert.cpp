@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstdint>
 
-#include "support/catch.hpp"
-#include "support/data.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/data.hpp"
 
 using test::Index;
 

@@ -2,8 +2,8 @@
 #include <set>
 #include <span>
 
-#include "support/catch.hpp"
-#include "support/data.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/data.hpp"
 #include "winopool/footprint.hpp"
 #include "winopool/window.hpp"
 

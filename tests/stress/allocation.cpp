@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <new>
 
-#include "conv/problem.hpp"
-#include "support/catch.hpp"
+#include "tests/conv/problem.hpp"
+#include "tests/support/catch.hpp"
 
 namespace {
 
