@@ -221,7 +221,9 @@ struct Plan {
     if (layout == nhwc)
       slab = banded() ? even(slab, std::max(2 * strip, budget / (group * columns * step)), strip)
                       : even(slab, std::max(4 * strip, 4 * budget / (taps(0) * taps(1) * taps(2))), strip);
-    tile[2] = even(axes[2].output, std::max({columns, budget / (slab * step), strip / slab}));
+    // Rolled tiles are tall, so they must be narrow for threads to have enough of them.
+    const Index column = slab * step * (rolls ? rolled_rows / 2 : 1);
+    tile[2] = even(axes[2].output, std::max({columns, budget / column, strip / slab}));
     const Index row = slab * std::max<Index>(covered(2), 1) *
                       (banded() && !transposed ? 1 : std::min(axes[1].stride, taps(1)));
     const Index height = std::max({budget / row, transposed ? least(1, 8) : 1, rolls ? rolled_rows : 1});
