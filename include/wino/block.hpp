@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "wino/accuracy.hpp"
 #include "wino/block_memory.hpp"
 #include "wino/transforms.hpp"
 
@@ -12,11 +13,18 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 class Block {
  public:
   Block(const Job& job, const Tiling& tiling, const BlockMemory& memory, Index group, Range tiles)
-      : job_(job), tiling_(tiling), tile_(tiling.tile), memory_(memory), group_(group), tiles_(tiles) {}
+      : job_(job),
+        tiling_(tiling),
+        tile_(tiling.tile),
+        memory_(memory),
+        group_(group),
+        tiles_(tiles),
+        size_limit_(stays_accurate(tile_, job.layer.inputs, job.axes) ? job.weights.size_limits[group]
+                                                                      : all_wild) {}
 
   void transform_inputs(const Reader& reader) const {
     assign_rows();
-    const StripShape shape(reader.layout(), job_.layer.inputs, tile_);
+    const StripShape shape(job_.layout, job_.layer.inputs, tile_);
     tiling_.for_each_strip(tiles_, shape.tiles,
                            [&](const Strip& strip) { transform_strip(reader, strip, shape); });
   }
@@ -44,7 +52,7 @@ class Block {
 
   /// Wild tiles are computed directly from the input.
   void transform_outputs(const Reader& reader, const Writer& writer, Range outputs) const {
-    const StripShape shape(reader.layout(), outputs.size(), tile_);
+    const StripShape shape(job_.layout, outputs.size(), tile_);
     tiling_.for_each_strip(tiles_, shape.tiles, [&](const Strip& strip) {
       if (strip.y.count == 0) return;
       for (Index first = 0; first < outputs.size(); first += shape.channels) {
@@ -120,8 +128,7 @@ class Block {
     }
     memory_.sizes->slide(tile_, strip.y.count, strip.x.count);
     for (Index i = 0; i < tiles; ++i)
-      state(strip, i).verdict =
-          memory_.sizes->vote(strip.y.count, tiling_.columns(strip, i), job_.weights.size_limits[group_]);
+      state(strip, i).verdict = memory_.sizes->vote(strip.y.count, tiling_.columns(strip, i), size_limit_);
   }
 
   /// From the products' columns that start at `column`, to the sums of a strip.
@@ -184,6 +191,7 @@ class Block {
   const BlockMemory& memory_;
   Index group_;
   Range tiles_;
+  float size_limit_;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

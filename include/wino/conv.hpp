@@ -96,7 +96,7 @@ Conv<T, L>::Conv(const AnyFilters& filters, const Values& bias, const ConvOption
 
 template <class T, Layout L>
 PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
-  auto planned = detail::PlannedLayer::choose(filters.shape, options);
+  auto planned = detail::PlannedLayer::choose(filters.shape, options, L);
   detail::require(detail::check_values(filters, bias));
   storage_ = std::make_shared<detail::Buffer>(static_cast<Index>(planned.packed_bytes()));
   return {std::move(planned), filters, bias, storage_->data()};
@@ -104,7 +104,7 @@ PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, co
 
 template <class T, Layout L>
 Refusal Conv<T, L>::check(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
-  if (auto refusal = detail::choose_plan(filters.shape, options).refusal) return refusal;
+  if (auto refusal = detail::choose_plan(filters.shape, options, L).refusal) return refusal;
   return detail::check_values(filters, bias);
 }
 
@@ -114,14 +114,14 @@ Refusal Conv<T, L>::check(View<const T, L> input, View<T, L> output, const Call&
     return refusal;
   if (call.workspace.data() == nullptr) return {};
   return detail::Scratch::check(
-      call.workspace, detail::scratch_bytes(packed_.job(input.shape()), plan(), call.executor.workers()));
+      call.workspace, detail::scratch_bytes(packed_.job(input.shape(), L), plan(), call.executor.workers()));
 }
 
 template <class T, Layout L>
 std::size_t Conv<T, L>::workspace_bytes(const Shape& input, int threads) const {
   detail::require(check(input));
   detail::require(detail::check_threads(threads));
-  return detail::scratch_bytes(packed_.job(input), plan(), threads);
+  return detail::scratch_bytes(packed_.job(input, L), plan(), threads);
 }
 
 template <class T, Layout L>
@@ -134,7 +134,7 @@ template <class T, Layout L>
 void Conv<T, L>::operator()(View<const T, L> input, View<T, L> output, const Call& call) const {
   detail::require(check(input, output, call));
   if constexpr (Element<T>)
-    detail::convolve(packed_.job(input.shape()), plan(), detail::TensorReader<T, L>(input),
+    detail::convolve(packed_.job(input.shape(), L), plan(), detail::TensorReader<T, L>(input),
                      detail::TensorWriter<T, L>(output, packed_.post_ops(), call), call.executor,
                      call.workspace, call.times);
 }

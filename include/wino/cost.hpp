@@ -1,4 +1,4 @@
-// Models of a plan's time and of its rounding error, as pure functions of the sizes.
+// A model of a plan's time, as a pure function of the sizes.
 #pragma once
 
 #include "wino/direct_driver.hpp"
@@ -6,76 +6,94 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-constexpr double real(Index count) { return static_cast<double>(count); }
+// The constants below were fitted to sweeps of every tile on an AMD Zen 3.
 
-/// The relative L2 error of a tile in f32, on normal data. Each addition to a running sum rounds once, and
-/// the transforms add about 20 roundings more.
-inline double modelled_error(const Tile& tile, Index inputs) {
-  const Index terms = tile.pieces() * inputs;
-  const double roundings = real(std::min(terms, tile.terms)) + real(terms) / real(tile.terms) + 20;
-  return 1.8e-8 * std::sqrt(roundings) * error_gain(tile.y.outputs, tile.y.taps) *
-         error_gain(tile.x.outputs, tile.x.taps);
-}
-
-/// The bound is 1e-5. Over every tile of 3x3, 5x5 and 7x7, the measured error is at most 1.2 times the model.
-inline constexpr double max_modelled_error = 7e-6;
-
-/// Cycles to multiply matrices of `rows` rows, per row.
-inline double gemm_cycles(const Panels& panels, double rows) {
+/// Cycles to multiply `rows` rows, restarting the sums after `terms` terms.
+inline double gemm_cycles(const Panels& panels, double rows, Index terms) {
   constexpr double fma_latency = 4;
-  constexpr double call_cycles = 25;
-  const double height = rows / std::ceil(rows / isa.gemm_rows);
+  constexpr double restart_cycles = 30;
+  if (rows == 0) return 0;
+  const double tiles = rows < 1 ? rows : std::ceil(rows / isa.gemm_rows);
+  const double height = rows / tiles;
   const auto panel = [&](Index width) {
     const double packets = real(width / packet_lanes);
-    const double step = std::max({height * packets / 2, (height + packets + 1) / 2, fma_latency});
+    const double step =
+        std::max({height * packets / 2, (height + packets + 1) / 2, fma_latency});  // FMAs, loads
     return width == 0
                ? 0
-               : (step * real(panels.depth) + call_cycles * real(ceil_div(panels.depth, max_terms))) / height;
+               : tiles * (step * real(panels.depth) + restart_cycles * real(ceil_div(panels.depth, terms)));
   };
-  return real(panels.padded_columns() / panel_width) * panel(panel_width) +
-         panel(panels.padded_columns() % panel_width);
+  const Index whole_panels = panels.padded_columns() / panel_width;
+  return real(whole_panels) * panel(panel_width) + panel(panels.padded_columns() % panel_width);
 }
 
-/// Cycles to read weights of this size once, when they are read over and over.
-inline double stream_cycles(double bytes) {
-  constexpr double shared_cache = 16 << 20;
-  const double from_memory = std::clamp(bytes / shared_cache - 0.5, 0.0, 1.0);
-  return bytes < real(isa.l2_bytes) / 2 ? 0 : bytes * ((1 - from_memory) / 20 + from_memory / 6);
+/// Cycles for GEMMs that take `compute` cycles on their own, while their weights stream in `passes` times.
+inline double streaming_cycles(double compute, Index floats, double passes) {
+  constexpr double cache_bytes_per_cycle = 20;
+  constexpr double memory_bytes_per_cycle = 8;
+  const double bytes = real(floats) * sizeof(float);
+  if (bytes < real(isa.l2_bytes) / 2) return compute;
+  const double missed = std::clamp(bytes / shared_cache_bytes - 1, 0.0, 1.0);
+  const double stream =
+      passes * bytes * ((1 - missed) / cache_bytes_per_cycle + missed / memory_bytes_per_cycle);
+  return std::max(compute, stream) + 0.1 * std::min(compute, stream);  // prefetching hides the rest
 }
 
-/// Prefetching hides most of the shorter of the two.
-inline double overlapped(double compute, double memory) {
-  return std::max(compute, memory) + 0.15 * std::min(compute, memory);
+/// Cycles to move one vector into or out of a patch.
+inline constexpr double move_cycles = 2.5;
+
+inline double direct_cycles(const Job& job) {
+  const Layer& layer = job.layer;
+  const Panels& panels = job.weights.direct_panels;
+  const Index matrices = layer.all_outputs() / panels.columns;
+  const double outputs =
+      real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
+  const double rows = std::min(outputs, real(DirectDriver::box_outputs));
+  const double gemm = outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms);
+  return streaming_cycles(gemm, matrices * panels.size(), outputs / rows) +
+         outputs * move_cycles * real(2 * layer.all_inputs() + layer.all_outputs()) / lanes;
+}
+
+inline double winograd_cycles(const Job& job, const Tile& tile) {
+  constexpr double transform_cycles = 4;   // for one vector at one point
+  constexpr double point_cycles = 6;       // the bookkeeping at one point of a tile
+  constexpr double multiply_cycles = 100;  // that of one GEMM
+  const Layer& layer = job.layer;
+  const WinogradDriver driver(job, tile, 1);
+  const Tiling& tiling = driver.tiling();
+  const double blocks = real(driver.blocks());
+  const double planes = real(layer.groups) * real(tiling.planes);
+  double gemm = 0;
+  double points = 0;
+  for (const bool y_everywhere : {true, false}) {
+    for (const bool x_everywhere : {true, false}) {
+      const double matrices = real(tiling.y.points_used(y_everywhere) * tiling.x.points_used(x_everywhere));
+      const double rows =
+          planes * real(tiling.y.tiles_using(y_everywhere)) * real(tiling.x.tiles_using(x_everywhere));
+      gemm += blocks * matrices *
+              (gemm_cycles(job.weights.point_panels, rows / blocks, tile.terms) + multiply_cycles);
+      points += matrices * rows;
+    }
+  }
+  const double inputs = real(tile.pieces() * ceil_div(layer.inputs, lanes));
+  const double outputs = real(ceil_div(layer.outputs, lanes));
+  // Dilated pixels of NCHW move one element at a time, and with more steps between them, one cache line too.
+  const double move = job.layout == nchw && tiling.x.step > 1
+                          ? (1 + 0.3 * real(std::min<Index>(tiling.x.step, 16))) * lanes
+                          : move_cycles;
+  const double pixels = planes * real(job.axes[1].output) * real(job.axes[2].output);
+  return streaming_cycles(gemm, layer.groups * tile.points() * job.weights.point_panels.size(),
+                          blocks / real(layer.groups)) +
+         points * (transform_cycles * (inputs + outputs) + move * inputs +
+                   point_cycles * real(tile.pieces() + 1)) +
+         pixels * move * outputs;
 }
 
 /// The time of a call on one core, in cycles.
 inline double modelled_cycles(const Job& job, const Plan& plan) {
-  const Layer& layer = job.layer;
-  const double outputs =
-      real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
-  const double input_vectors = real(ceil_div(layer.inputs, lanes));
-  const double output_vectors = real(ceil_div(layer.outputs, lanes));
-  const double groups = real(layer.groups);
-  if (!plan) {
-    const Panels& panels = job.weights.direct_panels;
-    const double matrices = real(layer.all_outputs() / panels.columns);
-    const double rows = std::min(outputs, real(DirectDriver::box_outputs));
-    const double gemm = outputs * matrices * gemm_cycles(panels, rows);
-    const double moves = outputs * (3 * real(layer.all_inputs()) + 2 * real(layer.all_outputs())) / lanes;
-    return overlapped(gemm, outputs / rows * stream_cycles(matrices * real(panels.size()) * sizeof(float))) +
-           moves;
-  }
-  const WinogradDriver driver(job, *plan, 1);
-  const Tiling& tiling = driver.tiling();
-  const double points =
-      groups * real(tiling.planes) * real(tiling.y.all_points()) * real(tiling.x.all_points());
-  const double rows = points / real(driver.blocks() * plan->points());
-  const double gemm = points * gemm_cycles(job.weights.point_panels, rows);
-  const double bytes = groups * real(plan->points() * job.weights.point_panels.size()) * sizeof(float);
-  const double transforms = points * (4.5 * real(plan->pieces()) * input_vectors + 3.5 * output_vectors) +
-                            300 * groups * real(tiling.tiles() * plan->pieces());
-  return overlapped(gemm, real(driver.blocks()) / groups * stream_cycles(bytes)) + transforms +
-         100 * real(driver.blocks() * plan->points());
+  if (!plan) return direct_cycles(job);
+  return winograd_cycles(job, *plan) +
+         (stays_accurate(*plan, job.layer.inputs, job.axes) ? 0 : direct_cycles(job));
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -1,55 +1,73 @@
 // The depthwise product: each channel has its own filter, so lanes run across channels on both sides.
 #pragma once
 
-#include <array>
-
 #include "wino/gemm.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// The taps whose weights and addresses stay in registers while the rows go by: all of a 3x3 kernel.
-inline constexpr Index depthwise_taps = 9;
+/// Neighbouring outputs that are summed together. With a kernel row of 7 taps, they fill 16 registers.
+inline constexpr Index depthwise_outputs = 7;
 
-/// Multiplies one vector of channels by `taps` taps, for every row.
-template <Index taps>
-void depthwise_kernel(const Rows& left, const Array<Vec, depthwise_taps>& weights, float* results,
-                      Index stride, bool accumulate) {
-  Array<const float*, taps> inputs;
-  Array<Vec, taps> w;
-  WINOPOOL_UNROLL
-  for (Index tap = 0; tap < taps; ++tap) {
-    inputs[tap] = left.data + left.runs[to_size(tap)];
-    w[tap] = weights[tap];
-  }
-  for (const Index row : left.rows) {
-    Array<Vec, 2> sums{accumulate ? load_vec(results) : Vec(0), Vec(0)};  // two chains halve the latency
+/// How the rows and runs of a depthwise product lie along x. Steps are in floats.
+struct Neighbours {
+  Index outputs;  ///< rows come in lines of this many
+  Index output_step;
+  Index taps;  ///< runs come in kernel rows of this many
+  Index tap_step;
+};
+
+/// `depthwise_outputs` outputs that lie `stride` pixels apart, from kernel rows of `taps` adjacent pixels.
+/// Each pixel is loaded once for all the windows that hold it.
+template <Index taps, Index stride>
+void depthwise_kernel(const Product& product, const float* inputs, Index pixel_step, float* results) {
+  const std::span<const Index> runs = product.left.runs;
+  const Index result_stride = product.result_stride;
+  const Panels panels = product.panels;
+  for (Index column = product.columns.begin; column < product.columns.end;
+       column += lanes, inputs += lanes, results += lanes) {
+    const Index panel = column / panel_width * panel_width;
+    const Index weight_step = panels.width(panel);
+    const float* weights = product.weights + panels.offset(panel) + (column - panel);
+    Array<Vec, depthwise_outputs> sums;
     WINOPOOL_UNROLL
-    for (Index tap = 0; tap < taps; ++tap)
-      sums[tap % 2] = xsimd::fma(w[tap], load_vec(inputs[tap] + row), sums[tap % 2]);
-    store_vec(results, sums[0] + sums[1]);
-    results += stride;
+    for (Vec& sum : sums) sum = Vec(0);
+    for (std::size_t run = 0; run < runs.size(); run += taps) {
+      Array<Vec, taps> w;
+      WINOPOOL_UNROLL
+      for (Index tap = 0; tap < taps; ++tap, weights += weight_step) w[tap] = load_vec(weights);
+      const float* pixel = inputs + runs[run];
+      WINOPOOL_UNROLL
+      for (Index x = 0; x < (depthwise_outputs - 1) * stride + taps; ++x, pixel += pixel_step) {
+        const Vec value = in_register(load_vec(pixel));
+        WINOPOOL_UNROLL
+        for (Index i = 0; i < depthwise_outputs; ++i)
+          if (const Index tap = x - i * stride; tap >= 0 && tap < taps)
+            sums[i] = xsimd::fma(w[tap], value, sums[i]);
+      }
+    }
+    WINOPOOL_UNROLL
+    for (Index i = 0; i < depthwise_outputs; ++i) store_vec(results + i * result_stride, sums[i]);
   }
 }
 
-/// Like `multiply`, where each run is one tap and column i reads element i of it. It reads whole vectors.
-inline void multiply_depthwise(const Product& product) {
-  static constexpr auto kernels = []<Index... i>(std::integer_sequence<Index, i...>) {
-    return std::array{depthwise_kernel<i + 1>...};
-  }(std::make_integer_sequence<Index, depthwise_taps>());
-  const Panels& panels = product.panels;
-  for (Index done = 0; done < product.columns.size(); done += lanes) {
-    const Index column = product.columns.begin + done;
-    const Index panel = column / panel_width * panel_width;
-    const Index count = std::min(lanes, product.columns.end - column);
-    for (Index first = 0; first < panels.depth; first += depthwise_taps) {
-      const Index taps = std::min(depthwise_taps, panels.depth - first);
-      Array<Vec, depthwise_taps> weights;
-      for (Index tap = 0; tap < taps; ++tap)
-        weights[tap] =
-            load_vec(product.weights + panels.offset(panel, first + tap) + (column - panel), count);
-      const Rows left{product.left.data + done, product.left.rows, product.left.runs.subspan(to_size(first)),
-                      1};
-      kernels[to_size(taps - 1)](left, weights, product.results + done, product.result_stride, first > 0);
+/// Like `multiply`, where each run is one tap and column i reads element i of it. It works on whole vectors,
+/// and on lines of at least `depthwise_outputs`, so both sides need room for that.
+inline void multiply_depthwise(const Product& product, const Neighbours& x) {
+  auto* kernel = depthwise_kernel<1, 1>;
+  if (x.output_step == x.tap_step) {
+    kernel = x.taps == 3   ? depthwise_kernel<3, 1>
+             : x.taps == 5 ? depthwise_kernel<5, 1>
+             : x.taps == 7 ? depthwise_kernel<7, 1>
+                           : kernel;
+  } else if (x.output_step == 2 * x.tap_step && x.taps == 3) {
+    kernel = depthwise_kernel<3, 2>;
+  }
+  const Index pixel_step = kernel == depthwise_kernel<1, 1> ? x.output_step : x.tap_step;
+  for (Index line = 0; line < std::ssize(product.left.rows); line += x.outputs) {
+    for (Index next = 0; next < x.outputs; next += depthwise_outputs) {
+      const Index row = line + std::max<Index>(std::min(next, x.outputs - depthwise_outputs), 0);
+      kernel(product, product.left.data + product.left.rows[to_size(row)], pixel_step,
+             product.results + row * product.result_stride);
     }
   }
 }

@@ -67,13 +67,14 @@ struct DirectScratch {
       floats = capped_product(floats, Coverage(job.axes[axis], box[axis + 1]).slots());
     }
     // The whole packets of a group's last panel may spill past the slice.
-    result_stride = round_up(std::min(groups * job.layer.outputs, slice_width), lanes) +
+    result_stride = round_up(groups * std::min(job.layer.outputs, slice_width), lanes) +
                     (groups > 1 && !job.layer.depthwise() ? lanes : 0);
 
     rows = arena.take<Index>(outputs);
     runs = arena.take<Index>(job.layer.taps());
-    results = arena.take<float>(outputs * result_stride);
-    pixels = arena.take<float>(floats + lanes);
+    const Index spare = job.layer.depthwise() ? depthwise_outputs : 0;  // outputs that a short line overruns
+    results = arena.take<float>((outputs + spare) * result_stride);
+    pixels = arena.take<float>(floats + spare * job.axes[2].kernel * groups + lanes);
   }
 };
 
@@ -84,8 +85,9 @@ class DirectBox {
       : job_(job), scratch_(scratch), box_(box) {
     const Range channels = job.layer.input_channels(groups);
     const Grid<const float>* const tensor = reader.in_place();
-    const bool whole_vectors = !job.layer.depthwise() || channels.size() % lanes == 0;
-    if (tensor != nullptr && whole_vectors && needs_no_padding()) {
+    const bool overruns =
+        job.layer.depthwise() && (channels.size() % lanes != 0 || box[3].count < depthwise_outputs);
+    if (tensor != nullptr && !overruns && needs_no_padding()) {
       point_at(*tensor, channels);
     } else {
       stage(reader, channels);
@@ -118,7 +120,7 @@ class DirectBox {
     product.lookahead = lookahead;
     if (layer.depthwise()) {
       product.columns = groups;
-      return multiply_depthwise(product);
+      return multiply_depthwise(product, along_x_);
     }
     for (Index group = groups.begin; group < groups.end; ++group) {
       product.weights = job_.weights.direct_matrix(group);
@@ -172,7 +174,6 @@ class DirectBox {
         }
       }
     }
-    store_vec(patch.data, Vec(0));  // what a depthwise product's last vector overruns
     index(scratch_.pixels,
           {z.slots() * plane, z.output_step * plane, y.output_step * row, x.output_step * pixel},
           {z.tap_step * plane, y.tap_step * row, x.tap_step * pixel});
@@ -182,6 +183,7 @@ class DirectBox {
   void index(const float* data, const Array<Index, 4>& output_step, const Volume& tap_step) {
     const Layer& layer = job_.layer;
     const Volume kernel = layer.kernel();
+    along_x_ = {box_[3].count, output_step[3], kernel[2], tap_step[2]};
     const bool taps_adjoin =
         !layer.depthwise() && tap_step[2] == layer.inputs;  // then a kernel row is one run
     left_ = {data,
@@ -207,6 +209,7 @@ class DirectBox {
   const DirectScratch& scratch_;
   Box box_;
   Rows left_{};
+  Neighbours along_x_{};
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

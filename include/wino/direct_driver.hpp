@@ -10,21 +10,15 @@ class DirectDriver {
   /// The outputs in a box: enough to hide the weights' trip from memory, and few enough for L1.
   static constexpr Index box_outputs = 112;
 
-  static constexpr Index narrow_box = 16;
-
   DirectDriver(const Job& job, Index workers)
       : job_(job),
         extent_{job.batch, job.axes[0].output, job.axes[1].output, job.axes[2].output},
-        slice_groups_(std::clamp<Index>(slice_width / std::max(job.layer.inputs, job.layer.outputs), 1,
-                                        job.layer.groups)),
         workers_(workers) {
-    Index room = box_outputs;
-    for (Index axis = 3; axis >= 0; --axis) {
-      // A depthwise layer spends much of its time copying, and a squarer box has less halo.
-      const bool narrow = axis == 3 && job.layer.depthwise() && job.axes[1].kernel > 1;
-      const Index most = std::clamp<Index>(narrow ? narrow_box : room, 1, extent_[axis]);
+    const Aim aim = aim_for(job);
+    slice_groups_ = std::clamp<Index>(aim.groups, 1, job.layer.groups);
+    for (Index axis = 3, room = aim.outputs; axis >= 0; room /= largest_[axis--].count) {
+      const Index most = std::clamp<Index>(axis == 3 ? aim.width : room, 1, extent_[axis]);
       largest_[axis].count = ceil_div(extent_[axis], ceil_div(extent_[axis], most));
-      room /= largest_[axis].count;
     }
     // Stay in L2, unless that would leave too few outputs to share each weight.
     while (scratch_bytes() >
@@ -69,6 +63,23 @@ class DirectDriver {
   }
 
  private:
+  struct Aim {
+    Index outputs;
+    Index width;
+    Index groups;
+  };
+
+  /// A depthwise layer spends half its time copying. So its boxes are squarer, for less halo, and long along
+  /// the layout's innermost axis.
+  static Aim aim_for(const Job& job) {
+    if (!job.layer.depthwise())
+      return {box_outputs, box_outputs, slice_width / std::max(job.layer.inputs, job.layer.outputs)};
+    const Aim aim = job.layout == nhwc
+                        ? Aim{box_outputs, 2 * depthwise_outputs, 3 * slice_width}
+                        : Aim{4 * box_outputs, 8 * depthwise_outputs, std::max<Index>(32, lanes)};
+    return {aim.outputs, job.axes[1].kernel > 1 ? aim.width : aim.outputs, aim.groups};
+  }
+
   static Index volume(const Box& box) { return box[0].count * box[1].count * box[2].count * box[3].count; }
 
   /// Halves the outermost axis that can be halved.
@@ -104,7 +115,7 @@ class DirectDriver {
   Array<Index, 4> extent_;
   Array<Index, 4> boxes_{};
   Box largest_;
-  Index slice_groups_;
+  Index slice_groups_ = 1;
   Index workers_;
 };
 

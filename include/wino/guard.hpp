@@ -19,6 +19,9 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 /// Up to this ratio between a tile's windows, the smallest keeps its outputs within 1% of their usual size.
 inline constexpr float max_window_ratio = 100;
 
+/// A limit on size that every tile exceeds.
+inline constexpr float all_wild = -1;
+
 /// Turns each input channel's largest |weight| into its weight for sizing pixels, and returns the largest
 /// size that cannot overflow in the transforms or in a sum of `terms` products.
 inline float calibrate_guard(std::span<float> channels, Index terms) {
@@ -30,7 +33,7 @@ inline float calibrate_guard(std::span<float> channels, Index terms) {
   const bool usable = largest < safe;
   for (float& weight : channels)
     weight = usable && largest > 0 ? static_cast<float>(std::max(weight / largest * weight_range, 1.0)) : 1;
-  if (!usable) return -1;  // every tile is then wild
+  if (!usable) return all_wild;
   constexpr double filter_gain = 1e3;
   return static_cast<float>(safe /
                             std::max(1.0, largest / weight_range * filter_gain * static_cast<double>(terms)));

@@ -14,9 +14,10 @@ struct Job {
   const Weights& weights;
   Axes axes;
   Index batch;
+  Layout layout;
 
-  Job(const Layer& of, const Weights& with, const Shape& input)
-      : layer(of), weights(with), axes(of.window.over(input.spatial)), batch(input.batch) {}
+  Job(const Layer& of, const Weights& with, const Shape& input, Layout in)
+      : layer(of), weights(with), axes(of.window.over(input.spatial)), batch(input.batch), layout(in) {}
 
   /// Whether the pixels come from memory. Only then does prefetching them pay.
   [[nodiscard]] bool outgrows_cache() const {

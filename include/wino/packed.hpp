@@ -11,8 +11,8 @@ struct PlannedLayer {
   Layer layer;
   Plan plan;
 
-  static PlannedLayer choose(const FilterShape& filters, const ConvOptions& options) {
-    const Choice choice = choose_plan(filters, options);
+  static PlannedLayer choose(const FilterShape& filters, const ConvOptions& options, Layout layout) {
+    const Choice choice = choose_plan(filters, options, layout);
     require(choice.refusal);
     return {Layer(filters, options), choice.plan};
   }
@@ -55,7 +55,9 @@ class PackedWeights {
     detail::pack(planned_.layer, planned_.plan, filters, bias, weights_);
   }
 
-  [[nodiscard]] detail::Job job(const Shape& input) const { return {planned_.layer, weights_, input}; }
+  [[nodiscard]] detail::Job job(const Shape& input, Layout layout) const {
+    return {planned_.layer, weights_, input, layout};
+  }
   [[nodiscard]] detail::PostOps post_ops() const {
     return {weights_.bias, weights_.slopes, planned_.layer.activation};
   }

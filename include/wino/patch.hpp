@@ -69,6 +69,7 @@ struct Patch {
   Index pixel_stride;
 
   [[nodiscard]] float* at(Index y, Index x) const { return data + y * row_stride + x * pixel_stride; }
+  [[nodiscard]] bool rows_adjoin(Index columns) const { return row_stride == columns * pixel_stride; }
 };
 
 /// For the guard: the `magnitude_bits` of each pixel's largest value times the weight of its channel.
@@ -87,7 +88,6 @@ class Reader {
   virtual void expect(const Region& region, Lookahead& list) const = 0;
   /// The tensor itself, if it is already what a patch would be.
   [[nodiscard]] virtual const Grid<const float>* in_place() const = 0;
-  [[nodiscard]] virtual Layout layout() const = 0;
 
  protected:
   ~Reader() = default;

@@ -72,7 +72,8 @@ inline Shape typical_input(const Layer& layer, const ConvOptions& options) {
   return shape;
 }
 
-inline Choice cheapest(const Layer& layer, const ConvOptions& options, const std::vector<Plan>& candidates) {
+inline Choice cheapest(const Layer& layer, const ConvOptions& options, Layout layout,
+                       const std::vector<Plan>& candidates) {
   const Shape input = typical_input(layer, options);
   Plan best;
   std::pair least{true, std::numeric_limits<double>::infinity()};
@@ -81,7 +82,7 @@ inline Choice cheapest(const Layer& layer, const ConvOptions& options, const std
     const Weights weights(layer, plan);
     smallest = std::min(smallest, weights.storage_bytes());
     if (weights.storage_bytes() > options.max_packed_bytes) continue;
-    const Job job(layer, weights, input);
+    const Job job(layer, weights, input, layout);
     const bool too_much_scratch = plan && WinogradDriver(job, *plan, 1).scratch_bytes() > max_scratch_bytes;
     if (const std::pair cost{too_much_scratch, modelled_cycles(job, plan)}; cost < least) {
       least = cost;
@@ -93,7 +94,7 @@ inline Choice cheapest(const Layer& layer, const ConvOptions& options, const std
                             ", but the smallest plan needs ", smallest)};
 }
 
-inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options) {
+inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout) {
   if (auto refusal = check_layer(filters, options)) return {.refusal = refusal};
   const Layer layer(filters, options);
   const bool tiled = !options.tile.empty();
@@ -115,7 +116,7 @@ inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options
                 concat("winograd has no tile ", tiled ? concat("of ", options.tile, " ") : "", "for kernel ",
                        filters.kernel,
                        ": a tile has 2 to 8 outputs along an axis, and must keep the error under 1e-5")};
-  return cheapest(layer, options, candidates);
+  return cheapest(layer, options, layout, candidates);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

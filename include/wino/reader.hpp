@@ -49,8 +49,6 @@ class TensorReader final : public Reader {
     return nullptr;
   }
 
-  [[nodiscard]] Layout layout() const override { return L; }
-
  private:
   /// The part of a region that lies inside the tensor. Strides are in elements.
   struct Source {
@@ -88,9 +86,12 @@ class TensorReader final : public Reader {
   /// Transposes squares of channels by pixels. The last channels go first, as their zeros may spill into
   /// the next pixel.
   template <bool sized>
-  static void copy(const Source source, const Patch patch, const PixelSizes sizes)
+  static void copy(Source source, const Patch patch, const PixelSizes sizes)
     requires(L == nchw)
   {
+    if (!sized && patch.rows_adjoin(source.columns) &&
+        source.row_stride == source.columns * source.column_stride)
+      source.columns *= std::exchange(source.rows, 1);
     const Index width = std::min(source.columns, lanes);
     for (Index c = (source.channels - 1) / lanes * lanes; c >= 0; c -= lanes) {
       const Index channels = std::min(source.channels - c, lanes);

@@ -38,7 +38,7 @@ class ConvStages {
     if (options.algorithm == Algorithm::direct) return "algorithm is direct, but only winograd has stages";
     if (auto refusal = detail::check_layer(filters, options)) return refusal;
     if (auto refusal = detail::Layer(filters, options).check_input("input", input)) return refusal;
-    return detail::choose_plan(filters, forced(options, input)).refusal;
+    return detail::choose_plan(filters, forced(options, input), L).refusal;
   }
 
   [[nodiscard]] Shape output_shape() const { return planned_.layer.output_shape(input_); }
@@ -139,14 +139,14 @@ class ConvStages {
   static detail::PlannedLayer plan(const FilterShape& filters, const Shape& input,
                                    const ConvOptions& options) {
     detail::require(check(filters, input, options));
-    return detail::PlannedLayer::choose(filters, forced(options, input));
+    return detail::PlannedLayer::choose(filters, forced(options, input), L);
   }
 
   [[nodiscard]] Sizes measure() const {
     const detail::Tile tile = planned_.plan.value_or(detail::Tile{});
     if (input_.batch == 0) return {tile};
     const detail::Weights weights(planned_.layer, tile);
-    const detail::Job job(planned_.layer, weights, input_);
+    const detail::Job job(planned_.layer, weights, input_, L);
     const detail::WinogradDriver driver(job, tile, 1);
     return {tile, driver.blocks(), driver.scratch_bytes(kept_apart)};
   }
@@ -170,7 +170,7 @@ class ConvStages {
   void for_each_block(const PackedWeights& weights, std::span<std::byte> workspace, Range range,
                       const Function& function) const {
     if (range.size() == 0) return;
-    const detail::Job job = weights.job(input_);
+    const detail::Job job = weights.job(input_, L);
     const detail::WinogradDriver driver(job, sizes_.tile, 1);
     const detail::Scratch scratch(workspace, sizes_.block_bytes, blocks());
     for (Index number = range.begin; number < range.end; ++number) {

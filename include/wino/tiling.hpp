@@ -29,7 +29,13 @@ struct TiledAxis {
   }
 
   [[nodiscard]] Index all_tiles() const { return phases * tiles; }
-  [[nodiscard]] Index all_points() const { return phases * ((tiles - 1) * full.count() + last.count()); }
+  /// Some points are used by every tile, and the others by all but the last of each phase.
+  [[nodiscard]] Index points_used(bool everywhere) const {
+    return everywhere ? last.count() : full.count() - last.count();
+  }
+  [[nodiscard]] Index tiles_using(bool everywhere) const {
+    return everywhere ? all_tiles() : all_tiles() - phases;
+  }
 
   /// The outputs of `count` consecutive tiles of one phase. The last tile of a short phase may have none.
   [[nodiscard]] Steps outputs(Index first_tile, Index count) const {

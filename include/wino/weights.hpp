@@ -28,7 +28,7 @@ struct Weights {
     Arena arena(memory);
     bias = arena.take<float>(layer.all_outputs() + lanes);
     slopes = arena.take<float>(layer.all_outputs() + lanes);
-    direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size());
+    direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size() + lanes);
     if (plan) {
       point_panels = {plan->pieces() * layer.inputs, layer.outputs};
       points = plan->points();

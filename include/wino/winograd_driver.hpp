@@ -12,12 +12,14 @@ class WinogradDriver {
     const Index tiles = tiling_.tiles();
     blocks_ = ceil_div(tiles, best_block());
     capacity_ = ceil_div(tiles, blocks_);  // settled first, so that scratch does not depend on the workers
-    // Workers that share a block split its outputs, and each transforms the input again. That is cheap
-    // beside a slice's worth of products, and otherwise more blocks are better.
-    const Index sharers = std::max<Index>(job.layer.outputs / slice_width, 1) * job.layer.groups;
-    const Index wanted = std::max(std::min(ceil_div(workers, sharers), tiles / isa.gemm_rows),
-                                  ceil_div(workers, panels() * job.layer.groups));
-    blocks_ = std::max(blocks_, wanted);
+    // Workers that share a block split its outputs, and each transforms the input again. Blocks of their own
+    // are better, while those keep enough tiles to hide the streaming of the weights.
+    const Index groups = job.layer.groups;
+    const Index ample = isa.gemm_rows * (weights_outgrow_cache() ? 4 : 2);
+    const Index slices = std::max<Index>(job.layer.outputs / slice_width, 1);
+    blocks_ = std::max({blocks_, std::min(ceil_div(workers, groups), tiles / ample),
+                        std::min(ceil_div(workers, groups * slices), tiles / isa.gemm_rows),
+                        ceil_div(workers, groups * panels())});
     if (blocks_ > workers) blocks_ = round_up(blocks_, workers);
     blocks_ = std::min(blocks_, tiles);
   }
@@ -72,6 +74,10 @@ class WinogradDriver {
  private:
   [[nodiscard]] Index panels() const { return ceil_div(job_.layer.outputs, panel_width); }
 
+  [[nodiscard]] bool weights_outgrow_cache() const {
+    return job_.weights.bytes / job_.layer.groups > shared_cache_bytes / 2;
+  }
+
   /// The tiles in a block.
   [[nodiscard]] Index best_block() const {
     Arena fixed;
@@ -84,9 +90,8 @@ class WinogradDriver {
     constexpr Index few = 36;
     constexpr Index many = 128;
     const Index row_bytes = job_.weights.point_panels.depth * Index{sizeof(float)};
-    const Index wanted = job_.weights.bytes / job_.layer.groups > shared_cache_bytes / 2
-                             ? isa.l2_bytes / 2 / row_bytes
-                             : isa.l2_bytes / 2 / tile_bytes;
+    const Index wanted =
+        weights_outgrow_cache() ? isa.l2_bytes / 2 / row_bytes : isa.l2_bytes / 2 / tile_bytes;
     return std::min(std::clamp(wanted, few, many), most);
   }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "wino/activations.hpp"
 #include "wino/patch.hpp"
@@ -59,6 +60,7 @@ class TensorWriter final : public Writer {
       row_stride = grid.stride[1] * region.y.step;
       column_stride = grid.stride[2] * region.x.step;
     }
+    [[nodiscard]] bool rows_adjoin(Index columns) const { return row_stride == columns * column_stride; }
     [[nodiscard]] U* at(Index c, Index y, Index x) const {
       return data + (c * (L == nhwc ? 1 : channel_stride) + y * row_stride + x * column_stride);
     }
@@ -81,9 +83,10 @@ class TensorWriter final : public Writer {
   }
 
   template <bool has_residual, class Finish>
-  void store(const Region region, const Patch patch, const Finish finish) const
+  void store(const Region region, const Patch patch, const Finish& given) const
     requires(L == nhwc)
   {
+    const Finish finish = given;  // a copy, which the stores cannot alias
     const Corner output(output_, region);
     const Corner residual(residual_, region);
     const bool may_overlap = !has_residual || !in_place();
@@ -102,11 +105,15 @@ class TensorWriter final : public Writer {
 
   /// Transposes squares of pixels by channels.
   template <bool has_residual, class Finish>
-  void store(const Region region, const Patch patch, const Finish finish) const
+  void store(Region region, const Patch patch, const Finish& given) const
     requires(L == nchw)
   {
+    const Finish finish = given;
     const Corner output(output_, region);
     const Corner residual(residual_, region);
+    if (patch.rows_adjoin(region.x.count) && output.rows_adjoin(region.x.count) &&
+        residual.rows_adjoin(region.x.count))
+      region.x.count *= std::exchange(region.y.count, 1);
     // The last square of a row overlaps the one before.
     const Index last_start = in_place() ? region.x.count : std::max<Index>(region.x.count - lanes, 0);
     for (Index c = 0; c < region.channels.size(); c += lanes) {

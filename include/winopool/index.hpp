@@ -34,11 +34,15 @@ constexpr Index capped_product(Index a, Index b) {
   return __builtin_mul_overflow(a, b, &product) ? max_elements + 1 : std::min(product, max_elements + 1);
 }
 
-/// One of `parts` consecutive ranges that cover [0, total) and differ in size by one at most.
+/// One of `parts` consecutive ranges that cover [0, total) and differ in size by one at most. The larger ones
+/// are spread out, so that runs of them are even too, unless that arithmetic could overflow.
 constexpr Range share(Index total, Index parts, Index part) {
   const Index size = total / parts;
   const Index larger = total % parts;
-  return {part * size + std::min(part, larger), (part + 1) * size + std::min(part + 1, larger)};
+  const auto start = [=](Index i) {
+    return i * size + (parts <= max_parameter ? i * larger / parts : std::min(i, larger));
+  };
+  return {start(part), start(part + 1)};
 }
 
 /// The i in [0, count) for which first + i * step lies in [0, extent).
@@ -52,6 +56,9 @@ constexpr Range inside(Index first, Index step, Index count, Index extent) {
 
 /// An index as the standard containers want it.
 constexpr std::size_t to_size(Index i) { return static_cast<std::size_t>(i); }
+
+/// An index as a model wants it.
+constexpr double real(Index i) { return static_cast<double>(i); }
 
 /// A fixed-size array with a signed index.
 template <class T, Index n>

@@ -229,6 +229,14 @@ using Square = Array<Vec, lanes>;
 #endif
 }
 
+/// For a loaded value with several uses. On x86, GCC would otherwise load it again for each.
+[[gnu::always_inline]] inline Vec in_register(Vec v) {
+#if XSIMD_WITH_SSE2
+  asm("" : "+v"(v.data));
+#endif
+  return v;
+}
+
 /// The bits of |v|, which order as integers do, with infinity and then NaN on top.
 [[gnu::always_inline]] inline IntVec magnitude_bits(Vec v) {
   return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(v));

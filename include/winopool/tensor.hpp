@@ -58,7 +58,7 @@ class Tensor {
   }
 
  private:
-  static constexpr Shape none{.batch = 0};
+  static constexpr Shape none{0, 1, Extents()};
 
   detail::Buffer storage_;
   Shape shape_ = none;

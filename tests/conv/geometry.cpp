@@ -68,11 +68,21 @@ TEST_CASE("the error bound holds at 2048 channels for every tile that is accepte
       const bool refused =
           wp::Conv<float, wp::nhwc>::check(problem.filters(), problem.bias, options).has_value();
       INFO("kernel " << kernel << ", tile " << tile);
-      CHECK(refused == (tile > 6));
+      CHECK(refused == (tile > (kernel == 3 ? 6 : 5)));
       if (refused) continue;
       const wp::Conv<float, wp::nhwc> conv(problem.filters(), problem.bias, options);
       CHECK(test::relative_error(test::flatten(conv(x)), exact) <= 1e-5);
     }
+  }
+}
+
+TEST_CASE("the error bound holds on maps smaller than the kernel", "[conv]") {
+  test::Random random(7);
+  for (int i = 0; i < 30; ++i) {
+    const auto problem =
+        test::Problem::square(256, 2, random.between(1, 2), random.between(1, 12), 7, random);
+    check_against_reference<float, wp::nhwc>(problem, {.padding = 3, .algorithm = wp::Algorithm::winograd},
+                                             random);
   }
 }
 
