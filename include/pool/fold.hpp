@@ -1,9 +1,7 @@
 // Reduces a box of taps of any size: picks the kernel that fills the lanes, and splits long sums into a tree.
 #pragma once
 
-#include <utility>
-
-#include "pool/kernels.hpp"
+#include "pool/job.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -32,14 +30,14 @@ struct Box {
 class TapList {
  public:
   TapList() = default;
-  [[gnu::noinline]] explicit TapList(const Box& box) {
+  [[gnu::noinline]] explicit TapList(const Box& box, Index first = 0) {
     if (box.size() == 0) return;
     const auto [depth, height, width] = box.edges.items;
     Index count = 0;
     for (Index z = 0; z < depth.count; ++z)
       for (Index y = 0; y < height.count; ++y)
         for (Index x = 0; x < width.count; ++x)
-          offsets_[count++] = z * depth.step + y * height.step + x * width.step;
+          offsets_[count++] = first + z * depth.step + y * height.step + x * width.step;
     count_ = count;
   }
 
@@ -51,66 +49,89 @@ class TapList {
   Array<Index, max_taps> offsets_;
 };
 
-/// Whether `fold_halving` can do a run of this many outputs.
-constexpr bool can_halve(Index stride, Index run) {
-  return (stride == 2 || stride == 4) && run * stride >= strip;
+/// Whether the halving kernel can do a run of this many outputs.
+constexpr bool can_halve(Index stride, Index run) { return (stride == 2 || stride == 4) && 2 * run >= strip; }
+
+/// For pixels of one element that lie side by side in the output: the job with each row as one run.
+inline Job as_runs(Job job) {
+  job.run = std::exchange(job.pixels, {}).count;
+  return job;
 }
 
-template <class R, class In, class Out>
-void fold_taps(const Job<In, Out>& job, Taps taps) {
-  if (job.stride == 1 && job.run >= lanes) return fold_dense<R>(job, taps);
-  fold_few<R>(job, taps);
+[[gnu::noinline]] inline void fold_taps(Job job, Taps taps) {
+  const Kernels& kernels = *job.kernels;
+  job.join_pixels();
+  if (job.run >= kernels.width) return launch(kernels.dense, job, taps);
+  // A whole vector may overrun a narrow pixel, if later pixels of the row overwrite the excess.
+  const Index early = job.pixels.count - (kernels.width - 1) / job.run;
+  if (early > 0 && job.gapless && job.pixels.to == job.run && job.finish.scales == nullptr) {
+    Job overrun = job;
+    overrun.pixels.count = early;
+    overrun.run = kernels.width;
+    launch(kernels.dense, overrun, taps);
+    job.from = job.from + early * job.pixels.from;
+    job.to = job.to + early * job.pixels.to;
+    job.pixels.count -= early;
+  }
+  launch(kernels.few, job, taps);
 }
 
-/// Where a fold may find its lanes. Callers that need only the first spare the compiler the other kernels.
-enum class Lanes { outputs, outputs_or_taps };
-
-template <class R, Lanes where = Lanes::outputs, class In, class Out>
-void fold(Job<In, Out> job, Box box);
+inline void fold(const Job& job, Box box);
 
 /// Folds the two halves of a box apart and then merges them, so that rounding grows with the log of its size.
-template <class R, Lanes where, class In, class Out>
-[[gnu::cold, gnu::noinline]] void fold_tree(const Job<In, Out>& job, Box box) {
+inline void fold_tree(const Job& job, Source from, Target to, const Box* whole) {
   constexpr Index chunk = 256;  // keeps each level's stack to 2 KiB
+  alignas(Vec) Array<std::byte, 2 * chunk * sizeof(float)> storage;
+  const Target halves{storage.begin(), job.kernels->rest->size};
+  Box box = *whole;
   Edge& edge = box.edges[box.edges[0].count > 1 ? 0 : box.edges[1].count > 1 ? 1 : 2];
   const Index count = edge.count;
-  alignas(Vec) Array<float, 2 * chunk> halves;
-  job.for_each_run([&](const In* from, Out* to, const Finish& how) {
+  const Loop inner = job.inner();
+  const Index together = std::max<Index>(chunk / job.run, 1);
+  for (Index turn = 0; turn < inner.count; turn += together)
     for (Index first = 0; first < job.run; first += chunk) {
+      const Index turns = std::min(together, inner.count - turn);
       const Index run = std::min(chunk, job.run - first);
       for (Index half = 0; half < 2; ++half) {
         const Range taps = share(count, 2, half);
         edge.count = taps.size();
-        fold<R, where, In, float>({.from = from + (first * job.stride + taps.begin * edge.step),
-                                   .to = &halves[half * chunk],
-                                   .run = run,
-                                   .stride = job.stride},
-                                  box);
+        fold({.kernels = job.kernels,
+              .from = from + (turn * inner.from + first + taps.begin * edge.step),
+              .to = halves + half * chunk,
+              .pixels = {turns, inner.from, run},
+              .run = run,
+              .gapless = false},
+             box);
       }
       static constexpr Index both[] = {0, chunk};
-      fold_taps<typename R::Rest, float, Out>(
-          {.from = halves.begin(), .to = to + first, .run = run, .finish = how}, both);
+      fold_taps({job.kernels->rest,
+                 halves,
+                 to + (turn * inner.to + first),
+                 {},
+                 {turns, run, inner.to},
+                 run,
+                 job.finish},
+                both);
     }
-  });
 }
 
 /// For a job with one scale.
-template <class R, Lanes where, class In, class Out>
-[[gnu::noinline]] void fold(Job<In, Out> job, Box box) {
-  job.join_pixels();
-  if constexpr (where == Lanes::outputs_or_taps) {
-    const bool apart = job.stride != 1 || job.run == 1;  // outputs are then of no use as lanes
-    if (apart) box.join_edges();
-    const Index length = apart && box.edges[2].step == 1 ? box.edges[2].count : 0;
+inline void fold(const Job& job, Box box) {
+  const Kernels& kernels = *job.kernels;
+  const Loop pixels = job.pixels;
+  if (job.run == 1 &&
+      (pixels.count == 1 || (pixels.to == 1 && pixels.from != 1))) {  // lanes go along windows
+    box.join_edges();
+    const Index length = box.edges[2].step == 1 ? box.edges[2].count : 0;
     const Box outer{{box.edges[0], box.edges[1], Edge{}}};
-    if constexpr (std::same_as<In, Out>) {
-      if (length == job.stride && can_halve(job.stride, job.run) && outer.size() <= max_taps)
-        return fold_halving<R, true>(job, TapList(outer));
-    }
-    if (length >= lanes && box.size() <= max_taps * lanes) return fold_along<R>(job, TapList(outer), length);
+    if (length == pixels.from && can_halve(length, pixels.count) && kernels.halving != nullptr &&
+        outer.size() <= max_taps)
+      return launch(kernels.halving, as_runs(job), TapList(outer), length, true);
+    if (length >= lanes && outer.size() * ceil_div(length, strip) <= max_taps)
+      return launch(kernels.along, as_runs(job), TapList(outer), pixels.from, length);
   }
-  if (box.size() > max_taps) return fold_tree<R, where>(job, box);
-  fold_taps<R>(job, TapList(box));
+  if (box.size() > max_taps) return launch(fold_tree, job, &box);
+  fold_taps(job, TapList(box));
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

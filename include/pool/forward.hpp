@@ -2,7 +2,10 @@
 // side.
 #pragma once
 
+#include "pool/kernels.hpp"
 #include "pool/passes.hpp"
+#include "pool/sliding.hpp"
+#include "pool/transpose.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -31,121 +34,152 @@ struct Tile {
   return tile;
 }
 
+/// A tensor, with its type and layout only in its sizes and strides.
+template <class Pointer>
+struct Images {
+  Pointer data;
+  Index batch_step;
+  Index channel_step;
+  Volume step;
+
+  [[nodiscard]] Patch<Pointer> patch(const Tile& tile) const {
+    return {data + (tile.image * batch_step + tile.channels.begin * channel_step), step};
+  }
+};
+
+/// All that the driver calls of the code for one kind and element type.
+struct Routines {
+  const Kernels* kernels;
+  Transposer to_pixels = nullptr;
+  Transposer to_planes = nullptr;
+};
+
 /// Dense channels-last scratch for a region.
-inline Patch<float> patch_for(float* data, const Region& region, Index slab) {
+inline Patch<Target> patch_for(Target data, const Region& region, Index slab) {
   return {data,
           {region[1].size() * region[2].size() * slab, region[2].size() * slab, slab},
           {region[0].begin, region[1].begin, region[2].begin}};
 }
 
-/// Copies a region of some NCHW planes to channels-last scratch, or back if the planes are mutable.
-template <class T>
-[[gnu::noinline]] void transpose_tile(const Grid<T>& planes, const Tile& tile, const Region& region,
-                                      const Patch<float>& scratch) {
-  const Index slab = scratch.step[2];
-  const Index plane_step = planes.channel_stride;
-  const auto square = [=](T* row, float* pixels, Index channels, Index count) WINOPOOL_INLINE {
-    Square v;
-    if constexpr (std::is_const_v<T>) {  // lanes without a channel repeat the last one
-      unrolled<lanes>([&](Index i) WINOPOOL_INLINE {
-        const T* const from = row + std::min(i, channels - 1) * plane_step;
-        v[i] = count == lanes ? widen(from) : load_vec(from, count);
-      });
-      transpose(v);
-      unrolled<lanes>([&](Index i) WINOPOOL_INLINE {
-        if (i < count) store_vec(pixels + i * slab, v[i]);
-      });
-    } else {
-      unrolled<lanes>([&](Index i)
-                          WINOPOOL_INLINE { v[i] = load_vec(pixels + std::min(i, count - 1) * slab); });
-      transpose(v);
-      unrolled<lanes>([&](Index i) WINOPOOL_INLINE {
-        if (i < channels) store_vec(row + i * plane_step, v[i], count);
-      });
-    }
-  };
-  const Index rows = planes.stride[1] == region[2].size() ? std::max<Index>(region[1].size(), 1) : 1;
-  const Index length = rows * region[2].size();
-  for (Index c = 0; c < tile.channels.size(); c += lanes)
-    for (Index z = region[0].begin; z < region[0].end; ++z)
-      for (Index y = region[1].begin; y < region[1].end && length > 0; y += rows) {
-        T* const row = planes.at(tile.image, tile.channels.begin + c, z, y, region[2].begin);
-        float* const pixels = scratch.at(z, y, region[2].begin) + c;
-        const Index channels = std::min(lanes, tile.channels.size() - c);
-        if (length < lanes) square(row, pixels, channels, length);
-        for (Index next = 0; next < length && length >= lanes; next += lanes) {
-          const Index first = std::min(next, length - lanes);
-          square(row + first, pixels + first * slab, channels, lanes);
-        }
-      }
+/// Calls `body(z, y, pixels)` for each piece of a region that has no gaps in a plane.
+template <class Body>
+void for_each_piece(const Region& region, Index row_step, const Body& body) {
+  if (region[2].size() == 0) return;
+  const Index rows = row_step == region[2].size() ? std::max<Index>(region[1].size(), 1) : 1;
+  for (Index z = region[0].begin; z < region[0].end; ++z)
+    for (Index y = region[1].begin; y < region[1].end; y += rows) body(z, y, rows * region[2].size());
 }
 
-template <class R, class T>
-void pool_planes(const Plan& plan, const Grid<const T>& x, const Grid<T>& y, const Tile& tile) {
-  Box box;
-  const T* from = x.at(tile.image, tile.channels.begin, 0, 0, 0);
-  Finish finish{.root = plan.kind == PoolKind::l2};
-  for (Index axis = 0; axis < max_rank; ++axis) {
-    const Stretch only = stretch(plan, axis, {0, 1}, x.stride[axis]);
-    box.edges[axis] = only.taps;
-    from += only.first * x.stride[axis];
-    finish.scale *= only.scale;
-  }
-  const Loop planes{tile.channels.size(), x.channel_stride, y.channel_stride};
-  fold<R, Lanes::outputs_or_taps, T, T>(
-      {from, y.at(tile.image, tile.channels.begin, 0, 0, 0), {}, planes, 1, finish}, box);
-}
-
-template <class R, class T>
-void pool_transposed(const Plan& plan, Passes& passes, const Buffers& buffers, const Grid<const T>& x,
-                     const Grid<T>& y, const Tile& tile) {
+inline void pool_transposed(const Plan& plan, const Routines& routines, Passes& passes,
+                            const Buffers& buffers, const Images<Source>& x, const Images<Target>& y,
+                            const Tile& tile) {
   Region covered;
   for (Index axis = 0; axis < max_rank; ++axis) covered[axis] = plan.axes[axis].covered(tile.region[axis]);
-  const Index slab = round_up(tile.channels.size(), lanes);
-  const Patch<float> input = patch_for(buffers.input, covered, slab);
-  const Patch<float> output = patch_for(buffers.output, tile.region, slab);
-  transpose_tile(x, tile, covered, input);
-  passes.pool<R, Lanes::outputs, float, float>({input.data, input.step, input.origin}, output, tile.region,
-                                               slab);
-  transpose_tile(y, tile, tile.region, output);
+  const Index channels = tile.channels.size();
+  const Index slab = round_up(channels, plan.vector);
+  const Patch<Target> input = patch_for(buffers.input, covered, slab);
+  const Patch<Target> output = patch_for(buffers.output, tile.region, slab);
+  for_each_piece(covered, x.step[1], [&](Index z, Index row, Index pixels) {
+    routines.to_pixels(x.patch(tile).at(z, row, covered[2].begin), input.at(z, row, covered[2].begin),
+                       {channels, pixels, x.channel_step, slab, plan.kind == PoolKind::l2});
+  });
+  passes.pool({input.data, input.step, input.origin}, output, tile.region, slab);
+  const Index left = tile.region[2].begin;
+  for_each_piece(tile.region, y.step[1], [&](Index z, Index row, Index pixels) {
+    routines.to_planes(output.at(z, row, left), y.patch(tile).at(z, row, left),
+                       {channels, pixels, y.channel_step, slab});
+  });
 }
 
-/// The address of the last element that a tile reads.
-template <class T>
-std::uintptr_t end_of_input(const Plan& plan, const Grid<const T>& x, const Tile& tile) {
-  const auto last = [&](Index axis) {
-    return std::max<Index>(plan.axes[axis].covered(tile.region[axis]).end - 1, 0);
-  };
-  return reinterpret_cast<std::uintptr_t>(x.at(tile.image, tile.channels.end - 1, last(0), last(1), last(2)));
+inline void pool_planes(const Plan& plan, const Kernels& kernels, Source from, const Volume& step, Target to,
+                        Loop planes) {
+  Box box;
+  Finish finish{.root = plan.kind == PoolKind::l2};
+  for (Index axis = 0; axis < max_rank; ++axis) {
+    const Stretch only = stretch(plan, axis, {0, 1}, step[axis]);
+    box.edges[axis] = only.taps;
+    from = from + only.first * step[axis];
+    finish.scale *= only.scale;
+  }
+  fold({.kernels = &kernels, .from = from, .to = to, .pixels = planes, .finish = finish, .gapless = false},
+       box);
 }
 
-template <class R, Layout L, class T>
-void pool_tiles(const Plan& plan, const Grid<const T>& x, const Grid<T>& y, Range tiles, std::byte* scratch) {
+/// The taps that a later output will be the first to read.
+inline TapList taps_ahead(const Plan& plan, const Source& x, const Volume& step) {
+  if (!plan.prefetches) return {};
+  Box fresh;
+  Index distance = 0;
+  for (Index axis = 0; axis < (plan.banded() ? 2 : max_rank); ++axis) {
+    const PoolAxis& along = plan.axes[axis];
+    fresh.edges[axis] = {std::min(along.stride, plan.taps(axis)), step[axis]};
+    distance += (plan.taps(axis) - fresh.edges[axis].count) * step[axis];
+  }
+  if (fresh.size() > most_streams) return {};
+  distance += prefetch_bytes / x.size;
+  return TapList(fresh, distance);
+}
+
+[[gnu::noinline]] inline void pool_tiles(const Plan& plan, const Routines& routines, const Images<Source>& x,
+                                         const Images<Target>& y, Range tiles, std::byte* scratch) {
   Arena arena(scratch);
   const Buffers buffers = plan.buffers(arena);
-  Passes passes(plan, buffers);
+  const Kernels& kernels = plan.transposed ? *routines.kernels->rest : *routines.kernels;
+  const TapList ahead = taps_ahead(plan, x.data, x.step);
+  Passes passes(plan, kernels, buffers, ahead);
   for (Index number = tiles.begin; number < tiles.end; ++number) {
     const Tile tile = tile_at(plan, number);
-    if (L == nchw && plan.method == Method::planes) {
-      pool_planes<R>(plan, x, y, tile);
+    const Loop planes{tile.channels.size(), x.channel_step, y.channel_step};
+    if (plan.layout == nhwc) {
+      passes.pool(x.patch(tile), y.patch(tile), tile.region, tile.channels.size());
     } else if (plan.transposed) {
-      if constexpr (L == nchw) pool_transposed<R>(plan, passes, buffers, x, y, tile);
+      pool_transposed(plan, routines, passes, buffers, x, y, tile);
+    } else if (plan.method == Method::planes) {
+      pool_planes(plan, kernels, x.patch(tile).data, x.step, y.patch(tile).data, planes);
     } else {
-      if (plan.prefetch_lines > 0) passes.prefetch({end_of_input(plan, x, tile), plan.prefetch_lines});
-      const Index count = tile.channels.size();
-      passes.pool<R, Lanes::outputs_or_taps, T, T>(
-          {x.at(tile.image, tile.channels.begin, 0, 0, 0), x.stride},
-          {y.at(tile.image, tile.channels.begin, 0, 0, 0), y.stride}, tile.region, L == nhwc ? count : 1,
-          {L == nhwc ? 1 : count, x.channel_stride, y.channel_stride});
+      passes.pool(x.patch(tile), y.patch(tile), tile.region, 1, planes);
     }
   }
 }
+
+/// The kernels that take whole vectors use format `F`, and the others `Wide`.
+template <class F, class Wide = F>
+constexpr Kernels kernels_of(const Kernels* rest) {
+  Kernels all{sizeof(typename F::Input), F::width,     rest, fold_dense<F>, fold_few<Wide>,
+              fold_along<Wide>,          fold_group<F>};
+  if constexpr (F::common) {
+    all.halving = fold_halving<F>;
+    all.rolling = fold_rolling<F>;
+    all.rolling_one = fold_rolling<Single<Wide>>;
+  }
+  return all;
+}
+
+/// Sums keep their partial results in f32.
+template <class R, class In, class Out>
+inline constexpr Kernels sum_kernels = kernels_of<Widened<R, In, Out>>(&sum_kernels<Sum, float, Out>);
+
+/// A maximum is exact in its own type.
+template <class T>
+inline constexpr Kernels max_kernels =
+    kernels_of<std::conditional_t<std::same_as<T, float>, Widened<Max, T, T>, HalfMax<T>>,
+               Widened<Max, T, T>>(&max_kernels<T>);
 
 template <Layout L, class T>
 void forward(const Plan& plan, const Grid<const T>& x, const Grid<T>& y, Range tiles, std::byte* scratch) {
-  if (plan.kind == PoolKind::max) return pool_tiles<Max, L>(plan, x, y, tiles, scratch);
-  if (plan.kind == PoolKind::l2) return pool_tiles<SumOfSquares, L>(plan, x, y, tiles, scratch);
-  pool_tiles<Sum, L>(plan, x, y, tiles, scratch);
+  Routines routines{plan.kind == PoolKind::max  ? &max_kernels<T>
+                    : plan.kind == PoolKind::l2 ? &sum_kernels<SumOfSquares, T, T>
+                                                : &sum_kernels<Sum, T, T>};
+  if constexpr (L == nchw) {
+    using Packed = std::conditional_t<std::same_as<T, float>, float, Pair>;
+    routines.to_pixels = plan.kind == PoolKind::max ? to_pixels<Packed> : to_pixels<T>;
+    routines.to_planes = plan.kind == PoolKind::max ? to_planes<Packed> : to_planes<T>;
+  }
+  pool_tiles(
+      plan, routines,
+      {{reinterpret_cast<const std::byte*>(x.data), sizeof(T)}, x.batch_stride, x.channel_stride, x.stride},
+      {{reinterpret_cast<std::byte*>(y.data), sizeof(T)}, y.batch_stride, y.channel_stride, y.stride}, tiles,
+      scratch);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

@@ -1,21 +1,41 @@
-// What a kernel is asked to do, and the steps that all kernels share. For every element i of some runs,
+// What a kernel is asked to do. For every element i of some runs,
 //
-//   to[i] = finish(merge over the taps t of lift(from[i * stride + t]))
+//   to[i] = finish(merge over the taps t of lift(from[i + t]))
+//
+// Only kernels know the reducer and the element types, so everything above them is compiled once.
 #pragma once
 
 #include <span>
+#include <utility>
 
 #include "pool/reducers.hpp"
 #include "winopool/memory.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-/// Vectors in flight: enough to hide a merge's latency, and to pay for the loop over taps.
+/// Registers in flight: enough to hide a merge's latency, and to pay for the loop over taps.
 inline constexpr Index strip_vectors = 4;
 inline constexpr Index strip = strip_vectors * lanes;
 
-template <Index n>
-inline constexpr std::integral_constant<Index, n> constant;
+/// A pointer to elements of a size that is known at run time.
+template <class Byte>
+struct Cursor {
+  Byte* address;
+  Index size;
+
+  [[gnu::always_inline]] Cursor operator+(Index elements) const { return {address + elements * size, size}; }
+  operator Cursor<const Byte>() const
+    requires(!std::is_const_v<Byte>)
+  {
+    return {address, size};
+  }
+  template <class T>
+  [[nodiscard, gnu::always_inline]] T* as() const {
+    return reinterpret_cast<T*>(address);
+  }
+};
+using Source = Cursor<const std::byte>;
+using Target = Cursor<std::byte>;
 
 /// A loop around the runs, with its steps in elements.
 struct Loop {
@@ -24,155 +44,88 @@ struct Loop {
   Index to = 0;
 };
 
-/// Asks for the input that follows a tile's, a little after each run.
-struct Prefetch {
-  std::uintptr_t next = 0;  ///< a number, since it may pass the end of the tensor
-  Index lines = 0;
+/// Offsets from an output's first input, in elements.
+using Taps = std::span<const Index>;
 
-  [[gnu::noinline]] void advance() {
-    for (Index i = 0; i < lines; ++i, next += cache_line)
-      __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-  }
-};
+struct Kernels;
 
 /// Planes of rows of pixels, each a run of outputs that lie side by side and share one list of taps.
-template <class In, class Out>
 struct Job {
-  const In* from;
-  Out* to;
+  const Kernels* kernels;
+  Source from;
+  Target to;
   Loop rows = {};
   Loop pixels = {};
   Index run = 1;
   Finish finish = {};
-  Index stride = 1;
   Loop planes = {};
-  Prefetch* prefetch = nullptr;
+  bool gapless = true;  ///< whether all that lies between a row's first and last input may be read
+  Taps ahead = {};      ///< what to prefetch, as taps
 
-  /// Makes each row one run, if its pixels leave no gaps in the output and lie evenly in the input.
+  /// Makes each row one run, if its pixels leave no gaps.
   void join_pixels() {
-    if (pixels.count == 1 || pixels.to != run || (pixels.from != run * stride && run != 1)) return;
-    if (run == 1) stride = pixels.from;
-    run *= pixels.count;
-    pixels = {};
+    if (pixels.from == run && pixels.to == run) run *= std::exchange(pixels, {}).count;
   }
 
-  /// The innermost loop that repeats, how far each turn of it moves in `finish.scales`, and the loop outside
-  /// it.
-  struct Nest {
-    Loop inner;
-    Index scales_step;
-    Loop outer;
-  };
-  [[nodiscard]] Nest nest() const { return pixels.count > 1 ? Nest{pixels, run, rows} : Nest{rows, 0, {}}; }
-
-  /// Calls `body(from, to)` wherever the inner loop starts.
-  template <class Body>
-  [[gnu::always_inline]] void for_each_line(const Body& body) const {
-    const Loop outer = nest().outer;
-    for (Index plane = 0; plane < planes.count; ++plane)
-      for (Index i = 0; i < outer.count; ++i)
-        body(from + (plane * planes.from + i * outer.from), to + (plane * planes.to + i * outer.to));
-  }
-
-  /// Calls `body(from, to, finish)` for each run.
-  template <class Body>
-  [[gnu::always_inline]] void for_each_run(const Body& body) const {
-    const Nest loops = nest();  // vector stores may alias anything, so the loops need their own copies
-    Prefetch* const ahead = prefetch;
-    for_each_line([&](const In* line_from, Out* line_to) WINOPOOL_INLINE {
-      Finish how = finish;
-      for (Index i = 0; i < loops.inner.count; ++i) {
-        body(line_from + i * loops.inner.from, line_to + i * loops.inner.to, how);
-        if (how.scales != nullptr) how.scales += loops.scales_step;
-        if (ahead != nullptr) [[unlikely]]
-          ahead->advance();
-      }
-    });
-  }
+  /// The innermost loop that repeats.
+  [[nodiscard]] Loop inner() const { return pixels.count > 1 ? pixels : rows; }
+  /// How far each turn of it moves in `finish.scales`.
+  [[nodiscard]] Index scales_step() const { return pixels.count > 1 ? run : 0; }
 };
 
-/// Offsets from an output's first input, in elements.
-using Taps = std::span<const Index>;
+/// A job's rows, as windows of three that move down the input one row at a time.
+struct Descent {
+  static constexpr Index height = 3;
+  static constexpr Index capacity = 64;
 
-template <class R, Index n>
-using States = Array<typename R::State, n>;
+  Range
+      present;  ///< the rows that are not padding, from the first window's top. The job points at the first.
+  Array<float, capacity> scales;
+};
 
-template <class R, Index n>
-[[gnu::always_inline]] inline States<R, n> empty_states() {
-  States<R, n> states;
-  unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = Vec(R::empty); });
-  return states;
-}
+/// Windows along one axis that all reach the end of the first, and so can share their work.
+struct Group {
+  static constexpr Index capacity = 32;
 
-/// Calls `body` with the taps in registers if there are `count` of them, and else as they are.
-template <class R, Index count, class Body>
-[[gnu::always_inline]] inline void with_taps(Taps taps, const Body& body) {
-  if constexpr (R::common) {
-    if (std::ssize(taps) == count) {
-      Array<Index, count> fixed;
-      unrolled<count>([&](Index i) WINOPOOL_INLINE { fixed[i] = taps[to_size(i)]; });
-      return body(fixed);
-    }
-  }
-  body(taps);
-}
+  struct Member {
+    Index begin;  ///< from the first window's start, in elements
+    Index end;
+    float scale;
+  };
 
-/// Merges `term(0)` to `term(count - 1)`.
-template <class R, Index count, class Term>
-[[gnu::always_inline]] inline typename R::State merge_all(const Term& term) {
-  auto state = count % 2 == 1 ? term(0) : R::merge(term(0), term(1));
-  unrolled<(count - 1) / 2>([&](Index i) WINOPOOL_INLINE {
-    state = R::merge(state, term(count - 2 - 2 * i), term(count - 1 - 2 * i));
-  });
-  return state;
-}
+  Loop outputs;  ///< `from` is the step between taps
+  Loop layers;   ///< a second axis, whose taps every window takes
+  Array<Member, capacity> members;
+};
 
-/// Reduces `n` vectors over the taps. `load(tap, i)` fetches one tap of vector i.
-template <class R, Index n, Index count, class Load>
-[[gnu::always_inline]] inline States<R, n> gather(const Array<Index, count>& taps, const Load& load) {
-  States<R, n> states;
-  unrolled<n>([&](Index i) WINOPOOL_INLINE {
-    states[i] = merge_all<R, count>([&](Index t) WINOPOOL_INLINE { return R::lift(load(taps[t], i)); });
-  });
-  return states;
-}
+/// The kernels of one reducer and input type. Each does one line of a job: the inner loop, from `from` and
+/// `to`.
+struct Kernels {
+  template <class... Arguments>
+  using Kernel = void (*)(const Job& job, Source from, Target to, Arguments...);
 
-template <class R, Index n, class Load>
-[[gnu::always_inline]] inline States<R, n> gather(Taps taps, const Load& load) {
-  const auto at = [&](Index tap, Index i) WINOPOOL_INLINE { return R::lift(load(tap, i)); };
-  const Index* tap = taps.data();
-  const Index* const end = tap + taps.size();
-  States<R, n> states = empty_states<R, n>();
-  if (taps.size() % 2 == 1) {
-    states = gather<R, n>(Array<Index, 1>{*tap++}, load);
-  } else if (tap != end) [[likely]] {
-    states = gather<R, n>(Array<Index, 2>{tap[0], tap[1]}, load);
-    tap += 2;
-  }
-  for (; tap != end; tap += 2)
-    unrolled<n>([&](Index i)
-                    WINOPOOL_INLINE { states[i] = R::merge(states[i], at(tap[0], i), at(tap[1], i)); });
-  return states;
-}
+  Index size;           ///< of an input element, in bytes
+  Index width;          ///< elements in a vector
+  const Kernels* rest;  ///< those that carry on from stored partial results
 
-/// Finishes and stores state i at element `where(i)` of a run.
-template <class R, Index n, class Out, class Where>
-[[gnu::always_inline]] inline void emit(States<R, n> states, Out* to, const Finish& how, const Where& where) {
-  R::finish(states, how, where);
-  unrolled<n>([&](Index i) WINOPOOL_INLINE { R::store(to + where(i), states[i]); });
-}
+  Kernel<Taps> dense;
+  Kernel<Taps> few;
+  Kernel<Taps, Index, Index> along;
+  Kernel<const Group*> group;
+  Kernel<Taps, Index, bool> halving = nullptr;  ///< this and the next two only for common reducers
+  Kernel<Taps, const Descent*> rolling = nullptr;
+  Kernel<Taps, const Descent*> rolling_one = nullptr;  ///< an element at a time
+};
 
-/// The same for the first `count` lanes of one state.
-template <class R, class Out>
-[[gnu::always_inline]] inline void emit_few(States<R, 1> state, Out* to, const Finish& how, Index at,
-                                            Index count) {
-  R::finish(state, how, [&](Index) { return at; });
-  store_vec(to + at, state[0], count);
-}
-
-/// Vector i lies at `first + i * lanes`.
-[[gnu::always_inline]] inline auto side_by_side(Index first) {
-  return [=](Index i) WINOPOOL_INLINE { return first + i * lanes; };
+/// Calls a kernel for each line of a job.
+template <class... Arguments>
+[[gnu::noinline]] void launch(Kernels::Kernel<Arguments...> kernel, const Job& job,
+                              std::type_identity_t<Arguments>... arguments) {
+  const Loop outer = job.pixels.count > 1 ? job.rows : Loop{};
+  for (Index plane = 0; plane < job.planes.count; ++plane)
+    for (Index i = 0; i < outer.count; ++i)
+      kernel(job, job.from + (plane * job.planes.from + i * outer.from),
+             job.to + (plane * job.planes.to + i * outer.to), arguments...);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

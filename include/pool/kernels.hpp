@@ -1,119 +1,154 @@
-// The kernels in which each output takes all its taps. They differ in how they fill the lanes.
+// The kernels in which each output takes all its taps. They differ in how they fill the lanes. Vector stores
+// may alias anything, so each starts by copying what its loops need of the job.
 #pragma once
 
-#include "pool/job.hpp"
+#include "pool/formats.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-/// Stride 1, and runs of a vector or more. What is left after a run's whole strips goes in strips that take
-/// one vector from each of several runs.
-template <class R, class In, class Out>
-[[gnu::noinline]] void fold_dense(const Job<In, Out>& job, Taps taps) {
+/// Runs of a vector or more. What is left after a run's whole strips goes in strips that take one vector from
+/// each of several runs, in order.
+template <class F>
+void fold_dense(const Job& job, Source source, Target to, Taps taps) {
   constexpr Index n = strip_vectors;
+  constexpr Index step = n * F::width;
+  const auto* const from = source.as<const typename F::Input>();
   const Index run = job.run;
-  const auto nest = job.nest();
-  const Loop inner = nest.inner;
-  // A last strip that overlaps the one before is the cheaper way to do most of a strip.
-  const Index stripped = run < strip ? 0 : (run + lanes) / strip * strip;
-  if (stripped > 0)
-    job.for_each_run([&](const In* from, Out* to, const Finish& how) WINOPOOL_INLINE {
-      for (Index next = 0; next < stripped; next += strip) {
-        const Index first = std::min(next, run - strip);
-        const In* const start = from + first;
-        const auto load = [&](Index tap, Index i) WINOPOOL_INLINE { return widen(start + tap + i * lanes); };
-        emit<R, n>(gather<R, n>(taps, load), to, how, side_by_side(first));
-      }
-    });
-  if (stripped >= run) return;
+  const Loop inner = job.inner();
+  const Index scales_step = job.scales_step();
+  const Taps ahead = job.ahead;
   const Finish how = job.finish;
-  job.for_each_line([&](const In* from, Out* to) WINOPOOL_INLINE {
-    for (Index next = stripped; next < run; next += lanes)
-      for (Index turn = 0; turn < inner.count; turn += n) {
-        const auto at = [&](Index i, Index step) WINOPOOL_INLINE {
-          return std::min(next, run - lanes) + std::min(turn + i, inner.count - 1) * step;
-        };
-        auto states = gather<R, n>(
-            taps, [&](Index tap, Index i) WINOPOOL_INLINE { return widen(from + tap + at(i, inner.from)); });
-        R::finish(states, how, [&](Index i) WINOPOOL_INLINE { return at(i, nest.scales_step); });
-        unrolled<n>([&](Index i) WINOPOOL_INLINE { R::store(to + at(i, inner.to), states[i]); });
-      }
-  });
-}
-
-/// Any stride and run, with as many lanes as lie side by side.
-template <class R, class In, class Out>
-[[gnu::noinline]] void fold_few(const Job<In, Out>& job, Taps taps) {
-  const Index count = job.stride == 1 ? job.run : 1;
-  job.for_each_run([&](const In* from, Out* to, const Finish& how) WINOPOOL_INLINE {
-    for (Index first = 0; first < job.run; first += count) {
-      typename R::State state(R::empty);
-      for (const Index tap : taps)
-        state = R::merge(state, R::lift(load_vec(from + first * job.stride + tap, count)));
-      emit_few<R>({state}, to, how, first, count);
+  // A last strip that overlaps the one before is the cheaper way to do most of a strip.
+  const Index stripped = run < step ? 0 : (run + F::width) / step * step;
+  for (Index turn = 0; turn < inner.count && stripped > 0; ++turn) {
+    const auto* const pixel = from + turn * inner.from;
+    const Target out = to + turn * inner.to;
+    for (Index next = 0; next < stripped; next += step) {
+      const Index first = std::min(next, run - step);
+      prefetch<step>(pixel + first, ahead);
+      auto states = gather<F, n>(pixel + first, taps, SideBySide<F>{});
+      F::finish(states, how, SideBySide<F>{turn * scales_step + first});
+      F::store(states, out, SideBySide<F>{first});
     }
-  });
-}
-
-/// Stride 2 or 4, over a strip of inputs or more. It folds at stride 1 and then halves the vectors: by
-/// merging neighbours if each tap stands for `stride` elements, or else by dropping the odd lanes.
-template <class R, bool neighbours, class In, class Out>
-[[gnu::noinline]] void fold_halving(const Job<In, Out>& job, Taps list) {
-  const auto halved = [](Vec low, Vec high) WINOPOOL_INLINE {
-    return halve(low, high,
-                 [](Vec even, Vec odd) WINOPOOL_INLINE { return neighbours ? R::merge(even, odd) : even; });
+  }
+  const Index last_turn = std::max<Index>(inner.count - n, 0);
+  const auto apart = [&](Index pace, Index first = 0) WINOPOOL_INLINE {
+    return [=](Index i)
+               WINOPOOL_INLINE { return first + (i == 0 ? 0 : std::min(i, inner.count - 1)) * pace; };
   };
-  const Index run = job.run;
-  const Index stride = job.stride;
-  const Index step = stride == 2 ? 2 * lanes : lanes;
-  with_taps<R, neighbours ? 2 : 3>(list, [&](const auto& taps) WINOPOOL_INLINE {
-    job.for_each_run([&](const In* from, Out* to, const Finish& how) WINOPOOL_INLINE {
-      for (Index next = 0; next < run; next += step) {
-        const Index first = std::min(next, run - step);
-        const In* const start = from + first * stride;
-        const auto load = [&](Index tap, Index i) WINOPOOL_INLINE { return widen(start + tap + i * lanes); };
-        const auto dense = gather<R, 4>(taps, load);
-        const States<R, 2> half{halved(dense[0], dense[1]), halved(dense[2], dense[3])};
-        if (stride == 2) [[likely]] {
-          emit<R, 2>(half, to, how, side_by_side(first));
-        } else {
-          emit<R, 1>({halved(half[0], half[1])}, to, how, side_by_side(first));
-        }
-      }
-    });
-  });
+  for (Index next = stripped; next < run; next += F::width) {
+    const Index first = std::min(next, run - F::width);
+    for (Index next_turn = 0; next_turn < inner.count; next_turn += n) {
+      const Index turn = std::min(next_turn, last_turn);
+      auto states = gather<F, n>(from + (first + turn * inner.from), taps, apart(inner.from));
+      F::finish(states, how, apart(scales_step, first + turn * scales_step));
+      F::store(states, to + (first + turn * inner.to), apart(inner.to));
+    }
+  }
 }
 
-/// Any stride, where each tap stands for `length` elements, a vector or more. Lanes run along one window, and
-/// a transposition merges the lanes of `lanes` windows at once.
-template <class R, class In, class Out>
-[[gnu::noinline]] void fold_along(const Job<In, Out>& job, Taps taps, Index length) {
+/// Any run, touching nothing beside it.
+template <class F>
+void fold_few(const Job& job, Source source, Target to, Taps taps) {
+  const Loop inner = job.inner();
+  Finish how = job.finish;
+  for (Index turn = 0; turn < inner.count; ++turn) {
+    for (Index first = 0; first < job.run; first += lanes) {
+      const auto* const from = source.as<const typename F::Input>() + (turn * inner.from + first);
+      const Index count = std::min(lanes, job.run - first);
+      Vec state = F::empty();
+      for (const Index tap : taps)
+        state =
+            F::merge(state, count == 1 ? Single<F>::load(from + tap) : F::lift(load_vec(from + tap, count)));
+      F::emit_few(state, to + turn * inner.to, how, first, count);
+    }
+    if (how.scales != nullptr) how.scales += job.scales_step();
+  }
+}
+
+template <class F, class List>
+[[gnu::always_inline]] inline void halve_rows(const Job& job, Source source, Target to, const List& taps,
+                                              Index stride, bool neighbours) {
+  constexpr Index n = F::vectors / 2;
+  const Index run = job.run;
+  const Loop rows = job.rows;
+  const Taps ahead = job.ahead;
+  const Finish how = job.finish;
+  const auto halved = [=](const States<F, 2 * n>& wide) WINOPOOL_INLINE {
+    States<F, n> half;
+    unrolled<n>([&](Index i)
+                    WINOPOOL_INLINE { half[i] = F::halve(wide[2 * i], wide[2 * i + 1], neighbours); });
+    return half;
+  };
+  const auto half_strip = [&](const typename F::Input* from) WINOPOOL_INLINE {
+    prefetch<strip>(from, ahead);
+    return halved(gather<F, 2 * n>(from, taps, SideBySide<F>{}));
+  };
+  for (Index row = 0; row < rows.count; ++row)
+    for (Index next = 0; next < run; next += strip / 2) {
+      const Index first = std::min(next, run - strip / 2);
+      const auto* const from = source.as<const typename F::Input>() + (row * rows.from + first * stride);
+      States<F, n> states = half_strip(from);
+      if (stride == 4) {
+        const States<F, n> second = half_strip(from + strip);
+        States<F, 2 * n> both;
+        unrolled<2 * n>([&](Index i) WINOPOOL_INLINE { both[i] = i < n ? states[i % n] : second[i % n]; });
+        states = halved(both);
+      }
+      emit<F, n>(states, to + row * rows.to, how, SideBySide<F>{first});
+    }
+}
+
+/// Runs of half a strip or more, whose windows lie a `stride` of 2 or 4 apart. It folds at stride 1 and then
+/// halves the vectors: by merging `neighbours` if each tap stands for `stride` elements, or else by dropping
+/// the odd lanes. The commonest windows, 1-D, 2 by 2, and 3 from a band, keep their taps in registers.
+template <class F>
+void fold_halving(const Job& job, Source source, Target to, Taps taps, Index stride, bool neighbours) {
+  if constexpr (F::reads_input) {
+    if (stride == 2 && neighbours && taps.size() == 2)
+      return halve_rows<F>(job, source, to, fixed<2>(taps), 2, true);
+    if (neighbours && taps.size() == 1) return halve_rows<F>(job, source, to, fixed<1>(taps), stride, true);
+  }
+  if constexpr (F::reads_band)
+    if (stride == 2 && !neighbours && taps.size() == 3)
+      return halve_rows<F>(job, source, to, fixed<3>(taps), 2, false);
+  halve_rows<F>(job, source, to, taps, stride, neighbours);
+}
+
+/// Runs whose windows lie any `stride` apart, where each tap stands for `length` elements, a vector or more.
+/// Lanes run along one window, and halving merges the lanes of `lanes` windows at once.
+template <class F>
+void fold_along(const Job& job, Source source, Target to, Taps taps, Index stride, Index length) {
   const Index whole = (length - 1) / lanes * lanes;
   const auto unseen = xsimd::batch_bool_cast<float>(
       lane_numbers() >= IntVec(static_cast<std::int32_t>(whole + lanes - length)));
-  const auto window = [&](const In* from) WINOPOOL_INLINE {
-    typename R::State state(R::empty);
+  const auto window = [&](const typename F::Input* from) WINOPOOL_INLINE {
+    Vec state = F::empty();
     for (const Index tap : taps) {
-      const auto at = [&](Index i) WINOPOOL_INLINE { return R::lift(widen(from + tap + i)); };
-      state = R::merge(state, xsimd::select(unseen, at(length - lanes), Vec(R::empty)));
+      const auto at = [&](Index i) WINOPOOL_INLINE { return F::load(from + tap + i); };
+      state = F::merge(state, xsimd::select(unseen, at(length - lanes), F::empty()));
       Index i = 0;
-      for (; i + lanes < whole; i += 2 * lanes) state = R::merge(state, at(i), at(i + lanes));
-      if (i < whole) state = R::merge(state, at(i));
+      for (; i + 4 * lanes <= whole; i += 4 * lanes)
+        state =
+            F::merge(state, F::merge(at(i), at(i + lanes)), F::merge(at(i + 2 * lanes), at(i + 3 * lanes)));
+      for (; i < whole; i += lanes) state = F::merge(state, at(i));
     }
     return state;
   };
-  Square windows;
-  for (Vec& state : windows) state = Vec(R::empty);
-  job.for_each_run([&](const In* from, Out* to, const Finish& how) WINOPOOL_INLINE {
+  Square windows = empty_states<F, lanes>();
+  for (Index row = 0; row < job.rows.count; ++row)
     for (Index first = 0; first < job.run; first += lanes) {
+      const auto* const from = source.as<const typename F::Input>() + (row * job.rows.from + first * stride);
       const Index count = std::min(lanes, job.run - first);
-      for (Index i = 0; i < count; ++i) windows[i] = window(from + (first + i) * job.stride);
-      Square parts = windows;
-      transpose(parts);
-      unrolled<lanes - 1>([&](Index i)
-                              WINOPOOL_INLINE { parts[(i + 1) % lanes] = R::merge(parts[i], parts[i + 1]); });
-      emit_few<R>({parts[lanes - 1]}, to, how, first, count);
+      for (Index i = 0; i < count; ++i) windows[i] = window(from + i * stride);
+      Square parts;
+      unrolled<lanes>([&](Index i) WINOPOOL_INLINE { parts[i] = windows[i]; });
+      // A tree in an array: each step merges the two oldest parts into one.
+      unrolled<lanes - 1>([&](Index i) WINOPOOL_INLINE {
+        parts[i] = F::halve(parts[2 * i % lanes], parts[(2 * i + 1) % lanes], true);
+      });
+      F::emit_few(parts[lanes - 2], to + row * job.rows.to, job.finish, first, count);
     }
-  });
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

@@ -1,6 +1,9 @@
 // The few vector operations of pooling that differ between instruction sets.
 #pragma once
 
+#include <bit>
+#include <utility>
+
 #include "winopool/simd.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
@@ -13,7 +16,7 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 #else
 
-/// x86's max returns its second operand if either is NaN. This makes `v` NaN wherever `a` or `b` is.
+/// `at_least` keeps only its first operand's NaN. This makes `v` NaN wherever `a` or `b` is.
 [[gnu::always_inline]] inline Vec with_nans_of(Vec v, Vec a, Vec b) {
 #if XSIMD_WITH_AVX512F
   return _mm512_mask_add_ps(v, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), a, b);
@@ -24,24 +27,13 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 #endif
 }
 
-/// Not `xsimd::max`, which does not promise an order of operands.
-[[gnu::always_inline]] inline Vec max_or_second(Vec a, Vec b) {
-#if XSIMD_WITH_AVX512F
-  return _mm512_maskz_max_ps(0xffff, a, b);
-#elif XSIMD_WITH_AVX
-  return _mm256_max_ps(a, b);
-#else
-  return _mm_max_ps(a, b);
-#endif
-}
-
 [[gnu::always_inline]] inline Vec largest(Vec a, Vec b) {
   asm("" : "+v"(a.data), "+v"(b.data));  // GCC would load each operand once for each of its uses
-  return with_nans_of(max_or_second(a, b), a, b);
+  return with_nans_of(at_least(a, b), a, b);
 }
 [[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) {
   asm("" : "+v"(b.data), "+v"(c.data));
-  return with_nans_of(max_or_second(max_or_second(b, c), a), b, c);
+  return with_nans_of(at_least(a, at_least(b, c)), b, c);
 }
 
 #endif
@@ -86,6 +78,18 @@ template <class Merge>
 #endif
 }
 
+/// The bits of f16 or bf16 values, twice as many as a `Vec` holds.
+using Halves = xsimd::batch<std::int16_t, Architecture>;
+
+/// The even lanes of `low` and then of `high`. xsimd would shuffle 16-bit lanes one by one.
+[[gnu::always_inline]] inline Halves even_lanes(Halves low, Halves high) {
+  using Plain [[gnu::vector_size(sizeof(Halves))]] = std::int16_t;
+  return [&]<int... i>(std::integer_sequence<int, i...>) WINOPOOL_INLINE {
+    return Halves(std::bit_cast<Halves::register_type>(
+        __builtin_shufflevector(std::bit_cast<Plain>(low.data), std::bit_cast<Plain>(high.data), 2 * i...)));
+  }(std::make_integer_sequence<int, Halves::size>());
+}
+
 /// A whole vector, as `load_vec` gives it.
 template <Element T>
 [[gnu::always_inline]] inline Vec widen(const T* from) {
@@ -117,6 +121,19 @@ template <Element T>
     return vst1_u16(reinterpret_cast<std::uint16_t*>(to), vmovn_u32(bits));
 #endif
   }
+  store_vec(to, v);
+}
+
+/// Stores a whole vector that was computed from values of type T. Its NaNs then have no low bits that
+/// rounding could carry into the exponent, which spares bf16 a test.
+template <Element T>
+[[gnu::always_inline]] inline void store_rounded(T* to, Vec v) {
+#if defined(WINOPOOL_AVX2) || defined(WINOPOOL_AVX512)
+  if constexpr (std::same_as<T, bf16>) {
+    const Bits bits = xsimd::bitwise_cast<std::uint32_t>(v);
+    return store_exact(to, xsimd::bitwise_cast<float>(bits + Bits(0x7fff) + ((bits >> 16) & Bits(1))));
+  }
+#endif
   store_vec(to, v);
 }
 

@@ -6,7 +6,6 @@
 
 #include "pool/fold.hpp"
 #include "pool/geometry.hpp"
-#include "pool/sliding.hpp"
 #include "winopool/memory.hpp"
 #include "winopool/view.hpp"
 
@@ -25,11 +24,12 @@ inline constexpr double pass_cost = 2;   ///< storing partial results, and the l
 inline constexpr double group_cost = 2;  ///< keeping a suffix and merging it back
 
 // These were measured on Zen 3, over the layers in bench/layers/pool.csv.
-inline constexpr Index scratch_floats = 4096;  ///< in a band or a transposed tile: half of an L1 cache
+inline constexpr double bytes_per_cycle = 16;  ///< from the shared cache
+inline constexpr Index tile_bytes = 16384;     ///< in a band or a transposed tile: half of an L1 cache
 inline constexpr Index streamed_elements =
-    16384;                                 ///< in a tile without scratch: enough to pay for its set-up
-inline constexpr Index rolled_rows = 16;   ///< in a tile, which reads two more
-inline constexpr Index most_streams = 16;  ///< runs of memory that the hardware prefetches at once
+    16384;                                     ///< in a tile without scratch: enough to pay for its set-up
+inline constexpr Index prefetch_bytes = 1536;  ///< how far ahead, in inputs that come from main memory
+inline constexpr Index most_streams = 16;      ///< runs of memory that the hardware prefetches at once
 
 /// A pyramid level holds, at every pixel, the merge of this many taps of the level below.
 inline constexpr Index radix = 6;
@@ -39,26 +39,24 @@ inline constexpr Index pyramid_from = 11;
 /// How many windows go in one `Group`, or 1 where that would not pay.
 inline Index group_size(const PoolAxis& axis) {
   constexpr Index longest_sum = 1024;
-  const bool pays = axis.dilation == 1 && !axis.uneven && axis.kernel > 2 * axis.stride + 2;
+  const bool pays = axis.dilation == 1 && !axis.uneven && axis.kernel > 2 * axis.stride + 4;
   if (!pays || axis.kernel > longest_sum) return 1;
   return std::min({axis.kernel / axis.stride + 1, Group::capacity, axis.output});
 }
 
 /// The cost of one output along one axis, if each tap stands for `layers` loads.
 inline double sweep_cost(const PoolAxis& axis, Index layers) {
-  const auto group = static_cast<double>(group_size(axis));
-  const auto taps = static_cast<double>(std::min(axis.kernel, axis.input));
-  return (taps + (group - 1) * static_cast<double>(axis.stride)) / group * static_cast<double>(layers) +
-         (group > 1 ? group_cost : 0);
+  const auto group = real(group_size(axis));
+  const auto taps = real(std::min(axis.kernel, axis.input));
+  return (taps + (group - 1) * real(axis.stride)) / group * real(layers) + (group > 1 ? group_cost : 0);
 }
 
 /// A worker's scratch.
 struct Buffers {
-  float* band;     ///< the band, and the pyramid's levels above it
-  float* staging;  ///< outputs whose pixels are narrower than a vector, which overlap as they are stored
+  Target band;  ///< the band, and the pyramid's levels above it
   float* scales;
-  float* input;  ///< a transposed tile
-  float* output;
+  Target input;  ///< a transposed tile
+  Target output;
 };
 
 struct Plan {
@@ -66,6 +64,9 @@ struct Plan {
   Layout layout;
   Shape shape;
   PoolAxes axes;
+  Index element_bytes;
+  Index partial_bytes;  ///< of an element in scratch
+  Index vector;         ///< elements in a vector of those
 
   Method method = Method::direct;
   bool transposed =
@@ -75,22 +76,28 @@ struct Plan {
   Volume tile = {};  ///< outputs in a tile
   Index levels = 0;  ///< of the pyramid
   Index pitch = 0;   ///< between the band's rows
-  Index prefetch_lines = 0;  ///< after each run
-  double cost = 0;           ///< of one vector of outputs
+  bool prefetches = false;
+  double cost = 0;  ///< of one vector of outputs
 
-  [[gnu::noinline]] Plan(const PoolOptions& options, const Shape& input, Layout input_layout,
-                         Index element_bytes)
-      : kind(options.kind), layout(input_layout), shape(input), axes(pool_axes(options, input.spatial)) {
+  [[gnu::noinline]] Plan(const PoolOptions& options, const Shape& input, Layout input_layout, Index bytes)
+      : kind(options.kind),
+        layout(input_layout),
+        shape(input),
+        axes(pool_axes(options, input.spatial)),
+        element_bytes(bytes),
+        partial_bytes(kind == PoolKind::max ? bytes : Index{sizeof(float)}),
+        vector(Index{sizeof(Vec)} / partial_bytes) {
     for (const bool may_transpose : {true, false}) {
       choose_lanes(may_transpose);
       choose_method();
       choose_tile();
-      if (!transposed || transposed_size() * Index{sizeof(float)} <= 2 * isa.l2_bytes) break;
+      if (!transposed || transposed_size() * partial_bytes <= 2 * isa.l2_bytes) break;
     }
-    choose_prefetch(element_bytes);
+    prefetches = !transposed && method != Method::rolling && shape.size() * bytes > 16 * isa.l2_bytes;
   }
 
   [[nodiscard]] bool banded() const { return method == Method::pixels || method == Method::rows; }
+  [[nodiscard]] Index taps(Index axis) const { return std::min(axes[axis].kernel, axes[axis].input); }
   [[nodiscard]] Index tiles(Index axis) const { return ceil_div(axes[axis].output, tile[axis]); }
   [[nodiscard]] Index tiles() const {
     return shape.batch * ceil_div(shape.channels, slab * stack) * tiles(0) * tiles(1) * tiles(2);
@@ -98,18 +105,19 @@ struct Plan {
 
   [[nodiscard]] double cycles() const {
     const Index outputs = shape.batch * shape.channels * axes[0].output * axes[1].output * axes[2].output;
-    return (cost + pass_cost) * static_cast<double>(outputs) / lanes;
+    return (cost + pass_cost) * real(outputs) / real(vector) +
+           real(shape.size() * element_bytes) / bytes_per_cycle;
   }
 
   Buffers buffers(Arena& arena) const {
-    return {.band = arena.take<float>(banded() ? (levels + 1) * tile[1] * pitch : 0),
-            .staging = arena.take<float>(banded() ? tile[1] * staging_pitch() : 0),
-            .scales = arena.take<float>(method == Method::rows ? staging_pitch() : 0),
-            .input = arena.take<float>(transposed ? transposed_size() : 0),
-            .output = arena.take<float>(transposed ? tile[0] * tile[1] * tile[2] * slab : 0)};
+    const auto partials = [&](Index count) {
+      return Target{arena.take<std::byte>(count * partial_bytes), partial_bytes};
+    };
+    return {.band = partials(banded() ? (levels + 1) * tile[1] * pitch : 0),
+            .scales = arena.take<float>(method == Method::rows ? tile[2] * slab + lanes : 0),
+            .input = partials(transposed ? transposed_size() : 0),
+            .output = partials(transposed ? tile[0] * tile[1] * tile[2] * slab : 0)};
   }
-
-  [[nodiscard]] Index staging_pitch() const { return round_up(tile[2] * slab + lanes, lanes); }
 
   [[nodiscard]] Index scratch_bytes() const {
     Arena arena;
@@ -117,7 +125,7 @@ struct Plan {
     return arena.used();
   }
 
-  [[nodiscard]] std::string describe() const {
+  [[nodiscard, gnu::cold]] std::string describe() const {
     constexpr Array<std::string_view, 5> methods{
         "direct", "direct over whole planes", "rolling down the columns",
         "separable with lanes across channels", "separable with lanes along rows"};
@@ -133,14 +141,13 @@ struct Plan {
   }
   [[nodiscard]] Index covered(Index axis) const { return std::min(spanned(axis), axes[axis].input); }
   [[nodiscard]] Index transposed_size() const { return covered(0) * covered(1) * covered(2) * slab; }
-  [[nodiscard]] Index taps(Index axis) const { return std::min(axes[axis].kernel, axes[axis].input); }
 
   /// Whether one channel's row can fill vectors straight from the input.
   [[nodiscard]] bool row_fills_lanes() const {
     const PoolAxis& width = axes[2];
     if (width.dilation == 1 && taps(2) >= 2 * lanes && width.kernel <= 2 * width.stride) return true;
     return width.interior.size() == width.output && width.dilation == 1 && width.kernel == width.stride &&
-           can_halve(width.stride, width.output);
+           kind != PoolKind::l2 && can_halve(width.stride, width.output);
   }
 
   /// Whether rolling fits the window, for pixels of this many channels.
@@ -152,7 +159,7 @@ struct Plan {
       return false;
     // The columns that touch the padding go one pixel at a time.
     return channels >= strip ||
-           (width.stride == 1 && (channels == 1 || channels >= lanes) &&
+           (width.stride == 1 && (channels == 1 || channels >= vector) &&
             width.interior.size() * channels >= std::max(strip, width.output * channels / 2));
   }
 
@@ -167,31 +174,34 @@ struct Plan {
     // Where there are few outputs, their lanes matter less than transposing the whole input costs.
     const bool shrinks = shape.spatial.volume() >= 16 * lanes * outputs && width.input >= strip;
     transposed = may_transpose && method != Method::planes && !long_rows && !shrinks && !row_fills_lanes() &&
-                 2 * shape.channels >= lanes;
-    if (transposed) slab = width.stride == 1 ? lanes : std::min(strip, round_up(shape.channels, lanes));
+                 2 * shape.channels >= vector;
+    if (transposed) slab = width.stride == 1 ? vector : std::min(strip, round_up(shape.channels, vector));
   }
 
   void choose_method() {
     const PoolAxis& width = axes[2];
-    cost = static_cast<double>(taps(0) * taps(1) * taps(2));
+    cost = real(taps(0) * taps(1) * taps(2));
     levels = 0;
     if (method == Method::planes) return;
-    const double columns = static_cast<double>(width.input) / static_cast<double>(width.output);
-    const double separable = columns * (sweep_cost(axes[1], taps(0)) + pass_cost) + sweep_cost(width, 1);
-    const bool unpadded_row = width.interior.size() == width.output && width.stride == 1;
-    const bool fills_lanes = slab >= lanes || unpadded_row || (slab == 1 && row_fills_lanes());
+    // With stride, each narrow pixel takes a vector to itself.
+    const double waste = width.stride > 1 ? std::max(real(vector) / real(slab), 1.0) : 1;
+    const double columns = real(width.input) / real(width.output);
+    const double separable =
+        columns * (sweep_cost(axes[1], taps(0)) + pass_cost) + sweep_cost(width, 1) * waste;
+    const bool halves = slab == 1 && row_fills_lanes();
+    const bool fills_lanes = slab >= vector || width.stride > 1 || width.interior.size() == width.output;
     const bool scattered = slab >= 8 * strip && cost > 2 * most_streams;
     if (can_roll(slab)) {
       method = Method::rolling;
-      cost = static_cast<double>(taps(0) * taps(2)) + pass_cost;
-    } else if (fills_lanes && cost <= separable && !scattered) {
+      cost = real(taps(0) * taps(2)) + pass_cost;
+    } else if (fills_lanes && cost * (halves ? 1 : waste) <= separable && !scattered) {
       method = Method::direct;
     } else {
       // Padding far wider than the input would fill the band with cells that nobody reads.
       const bool compact =
           !width.uneven && width.spanned({0, width.output}).size() <= 4 * width.input + strip;
       const bool dense =
-          width.stride == 1 ? slab < strip : width.stride * slab <= std::max<Index>(lanes / 2, 4);
+          width.stride == 1 ? slab < strip : slab == 1 && can_halve(width.stride, width.output);
       method = compact && dense ? Method::rows : Method::pixels;
       cost = separable;
     }
@@ -213,21 +223,22 @@ struct Plan {
 
   void choose_tile() {
     const bool rolls = method == Method::rolling;
-    const Index budget = banded() || transposed ? scratch_floats : streamed_elements;
+    const Index budget = banded() || transposed ? tile_bytes / partial_bytes : streamed_elements;
     const Index step = std::min(axes[2].stride, axes[2].input);
     const Index group = banded() ? group_size(axes[1]) : 1;
 
-    const Index columns = banded() || transposed ? least(2, 8) : 1;
+    const Index columns = banded() || transposed ? least(2, 16) : 1;
     if (layout == nhwc)
-      slab = banded() ? even(slab, std::max(2 * strip, budget / (group * columns * step)), strip)
-                      : even(slab, std::max(4 * strip, 4 * budget / (taps(0) * taps(1) * taps(2))), strip);
+      slab = banded()
+                 ? even(slab, std::max((group > 1 ? 2 : 8) * strip, budget / (group * columns * step)), strip)
+                 : even(slab, std::max(4 * strip, 4 * budget / (taps(0) * taps(1) * taps(2))), strip);
     // Rolled tiles are tall, so they must be narrow for threads to have enough of them.
-    const Index column = slab * step * (rolls ? rolled_rows / 2 : 1);
+    const Index column = slab * step * (rolls ? Descent::capacity / 8 : 1);
     tile[2] = even(axes[2].output, std::max({columns, budget / column, strip / slab}));
     const Index row = slab * std::max<Index>(covered(2), 1) *
                       (banded() && !transposed ? 1 : std::min(axes[1].stride, taps(1)));
-    const Index height = std::max({budget / row, transposed ? least(1, 8) : 1, rolls ? rolled_rows : 1});
-    tile[1] = even(axes[1].output, rolls ? std::min(height, Descent::capacity) : height, group);
+    const Index height = rolls ? Descent::capacity : std::max(budget / row, transposed ? least(1, 8) : 1);
+    tile[1] = even(axes[1].output, height, group);
     tile[0] = transposed ? even(axes[0].output, least(0, 4)) : 1;
     stack = 1;
     if (layout == nchw && !banded() && !transposed && tiles(0) * tiles(1) * tiles(2) == 1) {
@@ -236,17 +247,7 @@ struct Plan {
     }
     // An odd number of vectors keeps the rows in different cache sets. The last one is there to be overrun.
     const Index band_columns = method == Method::rows ? spanned(2) : covered(2);
-    if (banded()) pitch = ((ceil_div(band_columns * slab, lanes) + 1) | 1) * lanes;
-  }
-
-  /// For inputs that come from main memory, in tiles that follow one another there.
-  void choose_prefetch(Index element_bytes) {
-    const bool in_order =
-        (tiles(2) == 1 || axes[1].output == 1) && (layout == nchw || slab == shape.channels);
-    if (!in_order || shape.size() * element_bytes < 32 * isa.l2_bytes) return;
-    const Index runs = tiles() * stack * tile[1] * (slab >= lanes && axes[2].stride > 1 ? tile[2] : 1);
-    const Index lines = ceil_div(shape.size() * element_bytes / taps(0), cache_line * runs);
-    prefetch_lines = lines <= most_streams * 2 ? lines : 0;
+    if (banded()) pitch = ((ceil_div(band_columns * slab, vector) + 1) | 1) * vector;
   }
 };
 

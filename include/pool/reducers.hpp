@@ -70,7 +70,7 @@ struct Sum {
   }
   template <class T>
   [[gnu::always_inline]] static void store(T* to, State state) {
-    store_vec(to, state);
+    store_rounded(to, state);
   }
 };
 

@@ -17,6 +17,8 @@ std::vector<Geometry> large_geometries() {
       {{.kind = max, .kernel = {2, 11}, .stride = 1, .padding = {0, 5}}, {1, 3, {4, 1500}}},
       {{.kind = max, .kernel = 70, .stride = 1, .padding = 30}, {1, 1, 4300}},
       {{.kind = max, .kernel = 4}, {1, 2, 20001}},
+      {{.kind = max, .kernel = 2}, {1, 3, {50, 400}}},
+      {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {1, 2, {70, 80}}},
       {{.kind = max, .kernel = 3, .stride = 3, .padding = 1}, {1, 1, 9000}},
       {{.kind = max, .adaptive = 1}, {2, 300, {7, 7}}},
       {{.kind = max, .adaptive = 1}, {1, 3, {90, 101}}},
@@ -121,15 +123,15 @@ TEMPLATE_TEST_CASE("pooling takes an input that is broadcast by strides of 0", "
 TEMPLATE_TEST_CASE("one image of few channels is shared among threads", "[pool]", F32Nchw, F32Nhwc) {
   struct CountingPool {
     int used = 0;
-    [[nodiscard]] static int workers() { return 8; }
+    [[nodiscard]] static int workers() { return 64; }
     void run(int shares, wp::Task task) {
       used = shares;
       for (int i = 0; i < shares; ++i) task(i);
     }
   } workers;
-  const wp::Tensor<float, TestType::layout> x({1, 1, {1000, 1000}}, 1);
+  const wp::Tensor<float, TestType::layout> x({1, 1, {2048, 2048}}, 1);
   const wp::Pool<float, TestType::layout> pool({.kind = max, .kernel = 3, .stride = 1});
   const auto y = pool(x, {.executor = workers});
-  CHECK(workers.used == 8);
+  CHECK(workers.used == 64);
   CHECK(std::count(y.begin(), y.end(), 1.0F) == y.size());
 }

@@ -80,6 +80,21 @@ TEMPLATE_TEST_CASE("a NaN wins wherever it stands in a window, and reaches no ot
   }
 }
 
+TEMPLATE_TEST_CASE("max pooling orders every 16-bit pattern", "[pool]", F16Nchw, F16Nhwc, Bf16Nchw,
+                   Bf16Nhwc) {
+  using T = typename TestType::Element;
+  for (const wp::Shape& shape : {wp::Shape{1, 1, {256, 256}}, wp::Shape{1, 1024, {8, 8}}}) {
+    wp::Tensor<T, TestType::layout> x(shape);
+    for (const Index step :
+         {1, 40503}) {  // odd, so each pattern comes once: beside its like, then beside any
+      for (Index i = 0; i < x.size(); ++i)
+        x.data()[i] = Eigen::numext::bit_cast<T>(static_cast<std::uint16_t>(i * step));
+      check_against_reference({.kind = max, .kernel = 1}, x);
+      check_against_reference({.kind = max, .kernel = 2}, x);
+    }
+  }
+}
+
 TEMPLATE_TEST_CASE("a wild pixel stays in its windows of an average", "[pool]", F32Nchw, F32Nhwc) {
   Random random(6);
   for (const Index channels : {3, 64}) {
