@@ -31,6 +31,15 @@ struct Widened : R {
   }
 
   template <Index n, class Where>
+  [[gnu::always_inline]] static void finish(Array<Vec, n>& states, const Finish& how, const Where& where) {
+    constexpr bool squares = std::same_as<R, SumOfSquares>;
+    R::finish(states,
+              {squares ? 1 : how.scale, reads_band && !squares ? how.scales : nullptr,
+               (reads_band || squares) && how.root},
+              where);
+  }
+
+  template <Index n, class Where>
   [[gnu::always_inline]] static void store(const Array<Vec, n>& states, Target to, const Where& where) {
     if (sizeof(Out) == sizeof(float) || to.size == sizeof(float)) {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i].store_unaligned(to.as<float>() + where(i)); });
@@ -167,14 +176,13 @@ template <class F, Index n, class Where>
   const auto at = [&](Index tap, Index i) WINOPOOL_INLINE { return F::load(from + tap + where(i)); };
   const Index* tap = taps.data();
   const Index* const end = tap + taps.size();
-  States<F, n> states = empty_states<F, n>();
-  if (taps.size() % 2 == 1) {
-    unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = at(tap[0], i); });
-    tap += 1;
-  } else if (tap != end) [[likely]] {
-    unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = F::merge(at(tap[0], i), at(tap[1], i)); });
-    tap += 2;
-  }
+  if (taps.empty()) [[unlikely]]
+    return empty_states<F, n>();
+  States<F, n> states;
+  unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = at(tap[0], i); });
+  if (taps.size() % 2 == 0)
+    unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = F::merge(states[i], at(tap[1], i)); });
+  tap += 2 - taps.size() % 2;
   for (; tap != end; tap += 2)
     unrolled<n>([&](Index i)
                     WINOPOOL_INLINE { states[i] = F::merge(states[i], at(tap[0], i), at(tap[1], i)); });

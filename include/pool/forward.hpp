@@ -17,19 +17,27 @@ struct Tile {
 };
 
 /// Tiles are numbered roughly in memory order, but down each column first, since those share the most input.
+/// Larger and smaller ones alternate along a spatial axis, so that any share of the numbers is a fair one.
 [[gnu::noinline]] inline Tile tile_at(const Plan& plan, Index number) {
-  const auto next = [&](Index size, Index total) -> Range {
-    if (size >= total) return {0, total};
-    const Index count = ceil_div(total, size);
-    const Index begin = std::exchange(number, number / count) % count * size;
-    return {begin, std::min(begin + size, total)};
+  const auto next = [&](Index count) {
+    return count == 1 ? 0 : std::exchange(number, number / count) % count;
+  };
+  const auto next_channels = [&](Index size) -> Range {
+    const Index begin = next(ceil_div(plan.shape.channels, size)) * size;
+    return {begin, std::min(begin + size, plan.shape.channels)};
+  };
+  const auto next_part = [&](Index total, Index count) -> Range {
+    if (count == 1) return {0, total};
+    const Index part = next(count);
+    const auto edge = [&](Index i) { return i * (total / count) + i * (total % count) / count; };
+    return {edge(part), edge(part + 1)};
   };
   Tile tile{};
   const bool across_first = !plan.banded();
-  if (plan.layout == nhwc) tile.channels = next(plan.slab, plan.shape.channels);
+  if (plan.layout == nhwc) tile.channels = next_channels(plan.slab);
   for (const Index axis : across_first ? Volume{2, 1, 0} : Volume{1, 0, 2})
-    tile.region[axis] = next(plan.tile[axis], plan.axes[axis].output);
-  if (plan.layout == nchw) tile.channels = next(plan.slab * plan.stack, plan.shape.channels);
+    tile.region[axis] = next_part(plan.axes[axis].output, plan.tiles(axis));
+  if (plan.layout == nchw) tile.channels = next_channels(plan.slab * plan.stack);
   tile.image = number;
   return tile;
 }
@@ -116,7 +124,11 @@ inline TapList taps_ahead(const Plan& plan, const Source& x, const Volume& step)
     distance += (plan.taps(axis) - fresh.edges[axis].count) * step[axis];
   }
   if (fresh.size() > most_streams) return {};
-  distance += prefetch_bytes / x.size;
+  // A fixed distance would run off the end of a row into one that is being read already.
+  const Index next_row = fresh.edges[1].count * step[1];
+  const Index row_bytes = next_row * x.size;
+  const bool by_rows = plan.axes[1].output > 1 && row_bytes > prefetch_bytes && row_bytes < isa.l2_bytes / 8;
+  distance += by_rows ? next_row : prefetch_bytes / x.size;
   return TapList(fresh, distance);
 }
 

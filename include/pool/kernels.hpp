@@ -126,12 +126,12 @@ void fold_along(const Job& job, Source source, Target to, Taps taps, Index strid
     Vec state = F::empty();
     for (const Index tap : taps) {
       const auto at = [&](Index i) WINOPOOL_INLINE { return F::load(from + tap + i); };
-      state = F::merge(state, xsimd::select(unseen, at(length - lanes), F::empty()));
+      Vec row = xsimd::select(unseen, at(length - lanes), F::empty());
       Index i = 0;
       for (; i + 4 * lanes <= whole; i += 4 * lanes)
-        state =
-            F::merge(state, F::merge(at(i), at(i + lanes)), F::merge(at(i + 2 * lanes), at(i + 3 * lanes)));
-      for (; i < whole; i += lanes) state = F::merge(state, at(i));
+        row = F::merge(row, F::merge(at(i), at(i + lanes)), F::merge(at(i + 2 * lanes), at(i + 3 * lanes)));
+      for (; i < whole; i += lanes) row = F::merge(row, at(i));
+      state = F::merge(state, row);
     }
     return state;
   };

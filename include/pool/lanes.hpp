@@ -28,11 +28,13 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 }
 
 [[gnu::always_inline]] inline Vec largest(Vec a, Vec b) {
-  asm("" : "+v"(a.data), "+v"(b.data));  // GCC would load each operand once for each of its uses
+  a = in_register(a);
+  b = in_register(b);
   return with_nans_of(at_least(a, b), a, b);
 }
 [[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) {
-  asm("" : "+v"(b.data), "+v"(c.data));
+  b = in_register(b);
+  c = in_register(c);
   return with_nans_of(at_least(a, at_least(b, c)), b, c);
 }
 

@@ -28,7 +28,9 @@ inline constexpr double bytes_per_cycle = 16;  ///< from the shared cache
 inline constexpr Index tile_bytes = 16384;     ///< in a band or a transposed tile: half of an L1 cache
 inline constexpr Index streamed_elements =
     16384;                                     ///< in a tile without scratch: enough to pay for its set-up
-inline constexpr Index prefetch_bytes = 1536;  ///< how far ahead, in inputs that come from main memory
+inline constexpr Index prefetch_bytes = 1024;  ///< how far ahead, in inputs that come from main memory
+inline constexpr Index rolled_rows = 16;       ///< in a tile of a tall map, which reads two more
+inline constexpr Index most_workers = 64;      ///< that a large input should keep busy
 inline constexpr Index most_streams = 16;      ///< runs of memory that the hardware prefetches at once
 
 /// A pyramid level holds, at every pixel, the merge of this many taps of the level below.
@@ -221,6 +223,16 @@ struct Plan {
     return std::min(along.output, capped_product(windows, along.span() - 1) / along.stride + 1);
   }
 
+  /// Where there are few outputs, only channels are left to share among threads. Narrow slabs stream badly,
+  /// so few channels are only halved.
+  void split_channels() {
+    const Index wanted = std::min(shape.size() / (4 * streamed_elements) * 2, most_workers);
+    const Index parts = wanted / std::max<Index>(shape.batch * tiles(0) * tiles(1) * tiles(2), 1);
+    const Index narrowest = std::min(4 * strip, shape.channels / 2);
+    if (parts > 1)
+      slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, narrowest), strip));
+  }
+
   void choose_tile() {
     const bool rolls = method == Method::rolling;
     const Index budget = banded() || transposed ? tile_bytes / partial_bytes : streamed_elements;
@@ -233,13 +245,16 @@ struct Plan {
                  ? even(slab, std::max((group > 1 ? 2 : 8) * strip, budget / (group * columns * step)), strip)
                  : even(slab, std::max(4 * strip, 4 * budget / (taps(0) * taps(1) * taps(2))), strip);
     // Rolled tiles are tall, so they must be narrow for threads to have enough of them.
-    const Index column = slab * step * (rolls ? Descent::capacity / 8 : 1);
+    const Index rolled = axes[1].output <= Descent::capacity ? axes[1].output : rolled_rows;
+    const Index column = slab * step * (rolls ? ceil_div(rolled, 2) : 1);
     tile[2] = even(axes[2].output, std::max({columns, budget / column, strip / slab}));
     const Index row = slab * std::max<Index>(covered(2), 1) *
                       (banded() && !transposed ? 1 : std::min(axes[1].stride, taps(1)));
-    const Index height = rolls ? Descent::capacity : std::max(budget / row, transposed ? least(1, 8) : 1);
+    const Index height = rolls ? std::clamp(budget / row, rolled, Descent::capacity)
+                               : std::max(budget / row, transposed ? least(1, 8) : 1);
     tile[1] = even(axes[1].output, height, group);
     tile[0] = transposed ? even(axes[0].output, least(0, 4)) : 1;
+    if (layout == nhwc) split_channels();
     stack = 1;
     if (layout == nchw && !banded() && !transposed && tiles(0) * tiles(1) * tiles(2) == 1) {
       const Index planes = budget / shape.spatial.volume();

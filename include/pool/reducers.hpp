@@ -1,11 +1,10 @@
-// The arithmetic of each kind of pooling. Kernels know nothing of it but this:
+// The arithmetic of each kind of pooling. Kernels see it through a format, which needs this:
 //
 //   State                   a partial result for each lane
 //   empty                   the result of a window with no element
 //   State lift(Vec)         the partial result of one element
 //   State merge(a, b[, c])  associative and commutative, since kernels take a window in any order
 //   finish, store           the last steps of a pass
-//   Rest                    the reducer that carries on from stored partial results
 //   common                  whether it earns the compile time of kernels made for particular windows
 #pragma once
 
@@ -30,7 +29,6 @@ struct Finish {
 
 struct Max {
   using State = Vec;
-  using Rest = Max;
   static constexpr bool common = true;
   static constexpr float empty = -std::numeric_limits<float>::infinity();
 
@@ -49,7 +47,6 @@ struct Max {
 
 struct Sum {
   using State = Vec;
-  using Rest = Sum;
   static constexpr bool common = true;
   static constexpr float empty = 0;
 
