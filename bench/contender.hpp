@@ -12,7 +12,7 @@ namespace bench {
 struct Contender {
   std::string plan;
   std::function<void()> run;
-  /// What the last run wrote, in the layout's order.
+  /// What the last run wrote, in the layout's order. In training, the input's gradient follows the output.
   std::function<std::vector<float>()> output = {};
 };
 

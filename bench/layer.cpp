@@ -123,11 +123,12 @@ Operands random_operands(const Layer& layer, const Settings& settings) {
     operands.weights = tools::normal_values(layer.output.channels * layer.terms(), 2, unit_outputs);
     operands.bias = tools::normal_values(layer.output.channels, 3, 0.1F);
   }
+  if (settings.training) operands.gradient = tools::normal_values(layer.output.size(), 5);
   if (settings.input == "relu")
     for (float& value : operands.input) value = std::max(value, 0.0F);
   if (settings.input == "sparse") make_sparse(operands.input, layer.input, settings.layout == "nhwc");
   tools::with_element(settings.dtype, [&]<class T>() {
-    for (auto* values : {&operands.input, &operands.weights, &operands.bias})
+    for (auto* values : {&operands.input, &operands.weights, &operands.bias, &operands.gradient})
       for (float& value : *values) value = static_cast<float>(T(value));
   });
   return operands;

@@ -35,6 +35,7 @@ struct Operands {
   std::vector<float> input;    ///< in the layout's order
   std::vector<float> weights;  ///< OIHW
   std::vector<float> bias;
+  std::vector<float> gradient;  ///< of the output, in training
 };
 
 Operands random_operands(const Layer& layer, const Settings& settings);

@@ -70,6 +70,7 @@ Row compare_conv(const Layer& layer, const Operands& operands, const Settings& s
 }
 
 Row compare_pool(const Layer& layer, const Operands& operands, const Settings& settings) {
+  if (settings.training) return compare({our_pool(layer, operands, settings)}, layer, operands, settings).row;
   const auto [ms, row] =
       compare({our_pool(layer, operands, settings), stream(layer, settings)}, layer, operands, settings);
   return with_numbers(row, {time_cell("floor_ms", ms[1]), ratio_cell("over_floor", ms[0] / ms[1])});
@@ -143,6 +144,7 @@ Row set_up(const Layer& layer, const Operands& operands, const Settings& setting
 }
 
 Row measure(const Layer& layer, const Settings& settings) try {
+  if (settings.training && layer.is_conv()) throw std::invalid_argument("--training is only for pooling");
   const Operands operands = random_operands(layer, settings);
   if (settings.mode == "compare")
     return (layer.is_conv() ? compare_conv : compare_pool)(layer, operands, settings);

@@ -68,15 +68,19 @@ dnnl::primitive_desc choose_conv(const Layer& layer, Type type, const Format& fr
       padding, own_scratchpad(), /*allow_empty=*/true);
 }
 
+dnnl::algorithm pool_kind(const Layer& layer) {
+  return layer.pool_kind == "max"               ? dnnl::algorithm::pooling_max
+         : layer.pool_kind == "avg-include-pad" ? dnnl::algorithm::pooling_avg_include_padding
+                                                : dnnl::algorithm::pooling_avg_exclude_padding;
+}
+
 /// Empty if oneDNN has no implementation.
-dnnl::primitive_desc choose_pool(const Layer& layer, Type type, const Format& format) {
+dnnl::pooling_forward::primitive_desc choose_pool(const Layer& layer, Type type, const Format& format,
+                                                  dnnl::prop_kind purpose) {
   if (layer.pool_kind == "l2") return {};
-  const auto kind = layer.pool_kind == "max"               ? dnnl::algorithm::pooling_max
-                    : layer.pool_kind == "avg-include-pad" ? dnnl::algorithm::pooling_avg_include_padding
-                                                           : dnnl::algorithm::pooling_avg_exclude_padding;
   const Dims padding = join({}, layer.padding);
   return dnnl::pooling_forward::primitive_desc(
-      cpu(), dnnl::prop_kind::forward_inference, kind, describe(layer.input, type, format),
+      cpu(), purpose, pool_kind(layer), describe(layer.input, type, format),
       describe(layer.output, type, format), join({}, layer.stride), join({}, layer.kernel),
       join({}, layer.dilation, -1), padding, padding, own_scratchpad(), /*allow_empty=*/true);
 }
@@ -158,6 +162,43 @@ Contender to_contender(const dnnl::primitive_desc& chosen, const Layer& layer, c
                      as = describe(layer.output, Type::f32, outer)] { return pipeline->read(y, as); }};
 }
 
+/// A pooling's forward and backward, or nothing if oneDNN lacks either.
+std::vector<Contender> training_ways(const Layer& layer, const Operands& operands, Type type,
+                                     const Format& format) {
+  const auto forward = choose_pool(layer, type, format, dnnl::prop_kind::forward_training);
+  if (!forward) return {};
+  const Dims padding = join({}, layer.padding);
+  const dnnl::pooling_backward::primitive_desc backward(
+      cpu(), pool_kind(layer), forward.src_desc(), forward.dst_desc(), join({}, layer.stride),
+      join({}, layer.kernel), join({}, layer.dilation, -1), padding, padding, forward, own_scratchpad(),
+      /*allow_empty=*/true);
+  if (!backward) return {};
+
+  const auto pipeline = std::make_shared<Pipeline>();
+  const Memory::desc input = describe(layer.input, Type::f32, format);
+  const Memory::desc output = describe(layer.output, Type::f32, format);
+  const Memory y = pipeline->allocate(forward.dst_desc());
+  const Memory dx = pipeline->allocate(forward.src_desc());
+  const Memory record = pipeline->allocate(forward.workspace_desc());
+  pipeline->add(dnnl::primitive(forward),
+                {{DNNL_ARG_SRC, pipeline->load(operands.input, input, forward.src_desc())},
+                 {DNNL_ARG_DST, y},
+                 {DNNL_ARG_WORKSPACE, record},
+                 {DNNL_ARG_SCRATCHPAD, pipeline->allocate(forward.scratchpad_desc())}});
+  pipeline->add(dnnl::primitive(backward),
+                {{DNNL_ARG_DIFF_DST, pipeline->load(operands.gradient, output, forward.dst_desc())},
+                 {DNNL_ARG_DIFF_SRC, dx},
+                 {DNNL_ARG_WORKSPACE, record},
+                 {DNNL_ARG_SCRATCHPAD, pipeline->allocate(backward.scratchpad_desc())}});
+  const auto results = [=] {
+    std::vector<float> values = pipeline->read(y, output);
+    const std::vector<float> gradient = pipeline->read(dx, input);
+    values.insert(values.end(), gradient.begin(), gradient.end());
+    return values;
+  };
+  return {{.plan = backward.impl_info_str(), .run = [pipeline] { pipeline->run(); }, .output = results}};
+}
+
 }  // namespace
 
 std::string onednn_version() {
@@ -169,6 +210,7 @@ std::vector<Contender> onednn_ways(const Layer& layer, const Operands& operands,
   omp_set_num_threads(settings.threads);
   const Type type = settings.dtype == "f32" ? Type::f32 : settings.dtype == "f16" ? Type::f16 : Type::bf16;
   const Format& outer = settings.layout == "nhwc" ? channels_last : channels_first;
+  if (settings.training) return training_ways(layer, operands, type, outer);
 
   std::vector<dnnl::primitive_desc> chosen;
   const auto consider = [&](const dnnl::primitive_desc& way) {
@@ -186,7 +228,7 @@ std::vector<Contender> onednn_ways(const Layer& layer, const Operands& operands,
     for (const Format& format : {blocks_of_8, blocks_of_16})
       consider(choose_conv(layer, type, outer, format));
   } else {
-    consider(choose_pool(layer, type, outer));
+    consider(choose_pool(layer, type, outer, dnnl::prop_kind::forward_inference));
   }
 
   std::vector<Contender> ways;

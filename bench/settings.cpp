@@ -17,6 +17,7 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--tile", settings.tile, "Force a Winograd output tile")
       ->delimiter(',')
       ->allow_extra_args(false);
+  app.add_flag("--training", settings.training, "Time pooling's forward, with argmax for max, plus backward");
   app.add_flag("--alone", settings.alone, "Check against oneDNN, but do not time it");
   app.add_flag("--square-tiles", settings.square_tiles, "Make a sweep quicker by trying only square tiles");
 

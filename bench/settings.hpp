@@ -19,6 +19,7 @@ struct Settings {
   double budget_ms = 250;
   std::string algorithm = "auto";
   std::vector<int> tile;
+  bool training = false;
   bool alone = false;
   bool square_tiles = false;
 };

@@ -1,5 +1,6 @@
 demo = executable('demo', 'demo.cpp', implicit_include_directories: false, dependencies: common_dep)
 staged = executable('staged', 'staged.cpp', dependencies: [common_dep, dependency('threads')])
+training = executable('training', 'training.cpp', implicit_include_directories: false, dependencies: common_dep)
 
 json = dependency('nlohmann_json', version: '>=3.9', include_type: 'system')
 

@@ -10,7 +10,7 @@ suites = {
     'conv/stages.cpp',
   ],
   'stress': ['stress/allocation.cpp'],
-  'pool': ['pool/forward.cpp', 'pool/rules.cpp'],
+  'pool': ['pool/forward.cpp', 'pool/rules.cpp', 'pool/training.cpp'],
 }
 
 # Debian's header-only Catch2 2 serves cross builds, for which Catch2 3 would have to be compiled.
@@ -36,6 +36,7 @@ endif
 
 test('demo', demo)
 test('staged', staged)
+test('training', training)
 
 python = import('python').find_installation('python3', modules: ['numpy', 'pytest'], required: false)
 summary('Tests of the programs, which need NumPy and pytest', python.found(), bool_yn: true)

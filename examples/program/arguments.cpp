@@ -32,13 +32,6 @@ wp::Shape to_shape(const std::string& source, const Numbers& numbers) {
   return shape;
 }
 
-Activations read_activations(const std::string& path, std::string_view layout) {
-  npy::Array array = read_array(path);
-  Numbers axes(array.shape.begin(), array.shape.end());
-  if (layout == "nhwc" && axes.size() > 2) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
-  return {to_shape(path, axes), std::move(array.values), array.is_f16};
-}
-
 std::vector<float> read_per_filter(const std::string& what, const std::string& path, wp::Index filters) {
   std::vector<float> values = read_array(path).values;
   if (std::ssize(values) != filters)
@@ -100,7 +93,21 @@ Activations read_weights(const Flags& flags, const wp::Shape& input) {
   return {shape, tools::normal_values(shape.size(), 2, unit_outputs)};
 }
 
+std::vector<std::size_t> file_axes(const wp::Shape& shape, const Flags& flags) {
+  std::vector<std::size_t> axes(shape.spatial.begin(), shape.spatial.end());
+  axes.insert(flags.layout == "nhwc" ? axes.end() : axes.begin(), static_cast<std::size_t>(shape.channels));
+  axes.insert(axes.begin(), static_cast<std::size_t>(shape.batch));
+  return axes;
+}
+
 }  // namespace
+
+Activations read_activations(const std::string& path, std::string_view layout) {
+  npy::Array array = read_array(path);
+  Numbers axes(array.shape.begin(), array.shape.end());
+  if (layout == "nhwc" && axes.size() > 2) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
+  return {to_shape(path, axes), std::move(array.values), array.is_f16};
+}
 
 Activations read_input(const Flags& flags) {
   if (flags.shape.empty()) return read_activations(flags.input, flags.layout);
@@ -109,11 +116,12 @@ Activations read_input(const Flags& flags) {
 }
 
 std::string serialise(Activations activations, const Flags& flags) {
-  const wp::Shape& shape = activations.shape;
-  std::vector<std::size_t> axes(shape.spatial.begin(), shape.spatial.end());
-  axes.insert(flags.layout == "nhwc" ? axes.end() : axes.begin(), static_cast<std::size_t>(shape.channels));
-  axes.insert(axes.begin(), static_cast<std::size_t>(shape.batch));
-  return npy::serialise({axes, std::move(activations.values), activations.is_f16});
+  return npy::serialise(
+      {file_axes(activations.shape, flags), std::move(activations.values), activations.is_f16});
+}
+
+std::string serialise(const wp::Shape& shape, std::span<const std::int64_t> indices, const Flags& flags) {
+  return npy::serialise("<i8", file_axes(shape, flags), std::as_bytes(indices));
 }
 
 ConvArguments conv_arguments(const Flags& flags, const wp::Shape& input) {

@@ -1,7 +1,9 @@
 // From flags and files to the library's arguments.
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,11 +22,13 @@ struct Activations {
   bool is_f16 = false;        ///< in the file
 };
 
+Activations read_activations(const std::string& path, std::string_view layout);
 /// From `--input`, or random.
 Activations read_input(const Flags& flags);
 
 /// The bytes of a .npy file.
 std::string serialise(Activations activations, const Flags& flags);
+std::string serialise(const wp::Shape& shape, std::span<const std::int64_t> indices, const Flags& flags);
 
 struct ConvArguments {
   wp::FilterShape filter_shape;

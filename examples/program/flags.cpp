@@ -66,6 +66,16 @@ void add_pool_flags(CLI::App& command, Flags& flags) {
   PoolFlags& pool = flags.pool;
   command.add_option("--kind", pool.kind, "max, avg-include-pad, avg-exclude-pad or l2")->required();
   command.add_flag("--ceil", pool.ceil, "Keep a last window that overhangs the padded input");
+  command
+      .add_option("--indices", pool.indices,
+                  "For max: the .npy file for each winner's flat position in its channel")
+      ->type_name("FILE");
+  CLI::Option* dy =
+      command.add_option("--grad-output", pool.grad_output, "A .npy file with the output's gradient")
+          ->type_name("FILE");
+  dy->needs(command.add_option("--grad-input", pool.grad_input, "The .npy file for the input's gradient")
+                ->type_name("FILE")
+                ->needs(dy));
 
   CLI::App& window = *command.add_option_group("Window");
   window.require_option(1);

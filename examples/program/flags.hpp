@@ -26,6 +26,9 @@ struct PoolFlags {
   bool global = false;
   std::string adaptive;
   bool ceil = false;
+  std::string indices;
+  std::string grad_output;
+  std::string grad_input;
 };
 
 struct Flags {

@@ -15,6 +15,11 @@ namespace program {
 Summary run_conv(const Activations& input, const Flags& flags, Outputs& outputs);
 Summary run_pool(const Activations& input, const Flags& flags, Outputs& outputs);
 
+template <class T, wp::Layout L>
+std::string serialise(const wp::Tensor<T, L>& tensor, const Flags& flags) {
+  return serialise({tensor.shape(), tools::to_values(tensor), std::same_as<T, wp::f16>}, flags);
+}
+
 /// Times `build()`, and then calls of the operator that it returns, with these call options.
 template <class T, wp::Layout L, class Build, class CallOptions>
 Summary run_layer(const Build& build, CallOptions call, const Activations& input, const Flags& flags,
@@ -29,8 +34,7 @@ Summary run_layer(const Build& build, CallOptions call, const Activations& input
   call.workspace = workspace;
   const double run_ms = tools::median_milliseconds(flags.repeat, [&] { (*op)(x, y, call); });
 
-  if (!flags.output.empty())
-    outputs.add(flags.output, serialise({y.shape(), tools::to_values(y), std::same_as<T, wp::f16>}, flags));
+  if (!flags.output.empty()) outputs.add(flags.output, serialise(y, flags));
   return {op->describe(input.shape), to_string(y.shape()), setup_ms, run_ms, workspace.size()};
 }
 

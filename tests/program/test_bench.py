@@ -56,3 +56,13 @@ def test_refusal_names_the_line_or_the_filter(bench: Program) -> None:
     assert "no layer" in bench.refusal("layers.csv --group c")
     Path("layers.csv").write_text(CONV + "b,wrong,1,4,4,8x8,3,0,1,1,1\n")
     assert "line 5: stride" in bench.refusal("layers.csv")
+
+
+@pytest.mark.parametrize("flags", ["--layout nchw --threads 2", "--dtype bf16"])
+def test_training(bench: Program, flags: str) -> None:
+    rows = results(bench, POOL, f"--training {flags}")
+    assert [("argmax" in row["plan"], "backward" in row["plan"]) for row in rows] == [
+        (True, True),
+        (False, True),
+        (False, True),
+    ]

@@ -1,0 +1,261 @@
+// The one kernel of argmax and backward, and its reducers. It sees only f32 with channels side by side.
+//
+// The reducers are those of reducers.hpp with two differences: `lift` is told where its element lies, and
+// `merge` need not commute, because taps come in row-major order.
+#pragma once
+
+#include "pool/reducers.hpp"
+#include "pool/staging.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA::training {
+
+using pooling::unrolled;
+
+/// A tile's values, and for max pooling their labels, which have the same steps.
+template <class Float>
+struct Patch {
+  Float* values;
+  std::int32_t* labels;
+  Volume step;
+  const std::uint8_t* record = nullptr;  ///< labels of one byte, where they lie in an argmax record
+
+  operator Patch<const float>() const { return {values, labels, step}; }
+};
+using Source = Patch<const float>;
+using Target = Patch<float>;
+
+/// The labels that belong to a target: `count` of them, from `first`.
+struct Claim {
+  std::int32_t first;
+  std::int32_t count;
+};
+
+struct Labelled {
+  Vec value;
+  IntVec label = IntVec(0);
+};
+
+[[gnu::always_inline]] inline void store(const Target& to, Index at, Vec state) {
+  store_vec(to.values + at, state);
+}
+[[gnu::always_inline]] inline void store(const Target& to, Index at, Labelled state) {
+  store_vec(to.values + at, state.value);
+  state.label.store_unaligned(to.labels + at);
+}
+
+[[gnu::always_inline]] inline IntVec select_label(Vec::batch_bool_type second, IntVec a, IntVec b) {
+  return xsimd::bitwise_cast<std::int32_t>(
+      xsimd::select(second, xsimd::bitwise_cast<float>(b), xsimd::bitwise_cast<float>(a)));
+}
+
+/// The first of the largest, or the last NaN. After the first pass, sources have labels of their own.
+template <bool first_pass>
+struct ExactWinner {
+  using State = Labelled;
+  static constexpr bool common = false;
+  static constexpr float empty = pooling::Max::empty;
+
+  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark mark, Claim /*claim*/) {
+    IntVec label(mark.label);
+    if constexpr (!first_pass) label += IntVec::load_unaligned(from.labels + at);
+    return {load_vec(from.values + at), label};
+  }
+  [[gnu::always_inline]] static State merge(State a, State b) {
+    const auto wins = (b.value > a.value) | xsimd::isnan(b.value);
+    return {xsimd::select(wins, b.value, a.value), select_label(wins, a.label, b.label)};
+  }
+};
+
+/// A reducer that is right only if the `check` of its states is not NaN. Otherwise `Exact` redoes the row.
+template <class R>
+concept Hasty = requires { typename R::Exact; };
+
+/// Looks for NaN by adding, which on x86 has units to spare.
+template <bool first_pass>
+struct Winner {
+  using Exact = ExactWinner<first_pass>;
+  struct State {
+    Vec value;
+    IntVec label = IntVec(0);
+    Vec check = value;
+
+    [[gnu::always_inline]] operator Labelled() const { return {value, label}; }
+  };
+  static constexpr bool common = true;
+  static constexpr float empty = Exact::empty;
+
+  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark mark, Claim claim) {
+    const Labelled element = Exact::lift(from, at, mark, claim);
+    return {element.value, element.label};
+  }
+  [[gnu::always_inline]] static State merge(State a, State b) {
+    return {xsimd::max(a.value, b.value), select_label(b.value > a.value, a.label, b.label),
+            a.check + b.check};
+  }
+};
+
+/// The sum of the gradients of the windows that the target won.
+template <bool from_record>
+struct Winnings : pooling::Sum {
+  static constexpr bool common = true;
+
+  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim claim) {
+    const IntVec label =
+        from_record ? widen_labels(from.record + at) : IntVec::load_unaligned(from.labels + at);
+    const auto won = label == IntVec(claim.first);
+    return xsimd::select(xsimd::batch_bool_cast<float>(won), load_vec(from.values + at), Vec(0));
+  }
+};
+
+/// The same for a whole row or plane, with the digits that place the winner within it. Windows that differ
+/// only along this axis and were won in the same row were won by the same element, so their digits agree.
+struct SharedWinnings {
+  using State = Labelled;
+  static constexpr bool common = true;
+  static constexpr float empty = 0;
+
+  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim claim) {
+    const Bits rest = xsimd::bitwise_cast<std::uint32_t>(IntVec::load_unaligned(from.labels + at)) -
+                      Bits(static_cast<std::uint32_t>(claim.first));
+    const auto won = rest < Bits(static_cast<std::uint32_t>(claim.count));
+    return {xsimd::select(xsimd::batch_bool_cast<float>(won), load_vec(from.values + at), Vec(0)),
+            xsimd::bitwise_cast<std::int32_t>(xsimd::select(won, rest, Bits(0)))};
+  }
+  [[gnu::always_inline]] static State merge(State a, State b) {
+    return {a.value + b.value, a.label | b.label};
+  }
+};
+
+/// The sum of the gradients of the target's windows, each over its divisor.
+struct Shares : pooling::Sum {
+  static constexpr bool common = true;
+
+  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark mark, Claim /*claim*/) {
+    return load_vec(from.values + at) * Vec(mark.weight);
+  }
+};
+
+/// A sum of squares, which may be very long, and so keeps what rounding took from it.
+template <bool first_pass>
+struct Squares {
+  struct State {
+    Vec sum;
+    Vec lost = Vec(0);
+
+    [[gnu::always_inline]] operator Vec() const { return xsimd::select(xsimd::isnan(lost), sum, sum + lost); }
+  };
+  static constexpr bool common = false;
+  static constexpr float empty = 0;
+
+  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim /*claim*/) {
+    const Vec x = load_vec(from.values + at);
+    return {first_pass ? pooling::SumOfSquares::lift(x) : x, Vec(0)};
+  }
+  [[gnu::always_inline]] static State merge(State a, State b) {
+    const Vec sum = a.sum + b.sum;
+    return {sum, a.lost + b.lost + (xsimd::min(a.sum, b.sum) - (sum - xsimd::max(a.sum, b.sum)))};
+  }
+};
+
+/// One source pixel, or the start of a row of them.
+struct Tap {
+  Index offset;
+  Mark mark;
+};
+
+/// A row of target pixels, which all take their taps from the same lines of sources.
+struct Row {
+  Source from;
+  Target to = {};
+  std::span<const Tap> lines = {};
+  Fan width;
+  Index channels;  ///< rounded up to whole vectors, so pixels must be stored from left to right
+  Claim claim = {};
+};
+
+/// Reduces the vectors of one target pixel after another.
+template <class R>
+struct Sweeper {
+  using State = typename R::State;
+
+  Row row;  ///< a copy, since vector stores may alias anything
+  Index pixel = 0;
+  Link link = {};
+  Vec check = Vec(0);
+
+  [[gnu::always_inline]] Tap tap(const Tap& line, Index i) const {
+    const Index column = link.first + i * row.width.step;
+    return {line.offset + column * row.from.step[2], line.mark.with(row.width.marks[column])};
+  }
+  [[gnu::always_inline]] State lift(const Tap& at, Index c) const {
+    return R::lift(row.from, at.offset + c, at.mark, {row.claim.first + link.label, row.claim.count});
+  }
+  [[gnu::always_inline]] void emit(Index c, State state) {
+    if constexpr (Hasty<R>) check += state.check;
+    store(row.to, pixel + c, state);
+  }
+
+  /// Keeps the taps in registers, if they have this shape.
+  template <Index lines, Index columns>
+  [[gnu::always_inline]] bool reduce_fixed() {
+    if (std::ssize(row.lines) != lines || link.count != columns) return false;
+    Array<Tap, lines * columns> taps;
+    unrolled<lines * columns>(
+        [&](Index i) WINOPOOL_INLINE { taps[i] = tap(row.lines[to_size(i / columns)], i % columns); });
+#pragma GCC unroll 2
+    for (Index c = 0; c < row.channels; c += lanes) {
+      State state = lift(taps[0], c);
+      unrolled<lines * columns - 1>([&](Index i)
+                                        WINOPOOL_INLINE { state = R::merge(state, lift(taps[i + 1], c)); });
+      emit(c, state);
+    }
+    return true;
+  }
+
+  /// Reduces `n` vectors, from channel `c` on, over any taps.
+  template <Index n>
+  [[gnu::always_inline]] void reduce(Index c) {
+    Array<State, n> states;
+    unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = lift(tap(row.lines[0], 0), c + i * lanes); });
+    Index column = 1;
+    for (const Tap& line : row.lines) {
+      for (; column < link.count; ++column) {
+        const Tap at = tap(line, column);
+        unrolled<n>([&](Index i)
+                        WINOPOOL_INLINE { states[i] = R::merge(states[i], lift(at, c + i * lanes)); });
+      }
+      column = 0;
+    }
+    unrolled<n>([&](Index i) WINOPOOL_INLINE { emit(c + i * lanes, states[i]); });
+  }
+
+  [[gnu::always_inline]] void reduce_pixel() {
+    Index c = 0;
+    if (link.count == 0 || row.lines.empty()) [[unlikely]] {
+      for (; c < row.channels; c += lanes) emit(c, State{Vec(R::empty)});
+      return;
+    }
+    if constexpr (R::common) {
+      if (reduce_fixed<1, 1>() || reduce_fixed<1, 2>() || reduce_fixed<2, 1>() || reduce_fixed<2, 2>() ||
+          reduce_fixed<1, 3>() || reduce_fixed<3, 1>() || reduce_fixed<3, 3>() || reduce_fixed<1, 5>() ||
+          reduce_fixed<5, 1>())
+        return;
+      for (; c + strip - lanes < row.channels; c += strip) reduce<strip / lanes>(c);
+    }
+    for (; c < row.channels; c += lanes) reduce<1>(c);
+  }
+};
+
+template <class R>
+void sweep(const Row& row) {
+  Sweeper<R> sweeper{row};
+  for (Index x = 0; x < row.width.targets.size(); ++x, sweeper.pixel += row.to.step[2]) {
+    sweeper.link = row.width.links[x];
+    sweeper.reduce_pixel();
+  }
+  if constexpr (Hasty<R>) {
+    if (xsimd::any(xsimd::isnan(sweeper.check))) sweep<typename R::Exact>(row);
+  }
+}
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA::training

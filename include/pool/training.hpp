@@ -1,0 +1,258 @@
+// The drivers of argmax and backward. For each tile of targets:
+//
+//   stage its sources -> sweep over all axes at once, or over each in turn -> stage the result
+//
+// Forward takes the width first, so that ties fall in row-major order. Backward retraces its steps.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "pool/staging.hpp"
+#include "pool/sweep.hpp"
+#include "winopool/executor.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA::training {
+
+/// A worker's scratch, and the passes that move a tile between its two buffers.
+class Passes {
+ public:
+  using Kernel = void (*)(const Row&);
+  /// One for a pass that takes in the width, and one for any other.
+  struct Kernels {
+    Kernel with_width;
+    Kernel without;
+  };
+
+  [[gnu::noinline]] Passes(const Plan& plan, Arena& arena) : plan_(plan) {
+    for (Target* buffer : {&front_, &back_}) {
+      buffer->values = arena.take<float>(plan.buffer_floats() + lanes);
+      buffer->labels =
+          arena.take<std::int32_t>(plan.kind == PoolKind::max ? plan.buffer_floats() + lanes : 0);
+    }
+    for (Fans* fans : {&forward_, &backward_})
+      for (Index axis = 0; axis < max_rank; ++axis)
+        (*fans)[axis] = {arena.take<Link>(plan.extent(axis)), arena.take<Mark>(plan.extent(axis))};
+    lines_ = arena.take<Tap>(capped_product(plan.extent(0), plan.extent(1)));
+  }
+
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  /// The buffer that holds the sources before `run`, and the targets after it.
+  [[nodiscard]] const Target& front() const { return front_; }
+  [[nodiscard]] float* spare() const { return back_.values; }
+  void read_labels_from(const std::uint8_t* record) { record_ = record; }
+
+  /// Links a tile's targets to their sources, and returns those.
+  [[gnu::noinline]] Tile aim(Direction direction, const Tile& targets) {
+    Fans& fans = direction == Direction::forward ? forward_ : backward_;
+    for (Index axis = 0; axis < max_rank; ++axis)
+      fans[axis].aim(plan_, direction, axis, targets.region[axis]);
+    return targets.over({fans[0].sources, fans[1].sources, fans[2].sources});
+  }
+
+  /// From a tile's sources to its targets. Each of those is in the front buffer, unless it is given.
+  [[gnu::noinline]] void run(Direction direction, Kernels kernels, Tile tile, std::optional<Source> from,
+                             const std::optional<Target>& to) {
+    const bool forward = direction == Direction::forward;
+    const Fans& fans = forward ? forward_ : backward_;
+    Array<Range, max_rank> order{Range{0, max_rank}};
+    Index count = plan_.separable ? 0 : 1;
+    for (Index axis = 0; axis < max_rank && plan_.separable; ++axis)
+      if (plan_.has_pass(axis)) order[count++] = {axis, axis + 1};
+    if (forward) std::reverse(order.begin(), order.begin() + count);
+    for (Index i = 0; i < count; ++i)
+      pass(order[i].contains(2) ? kernels.with_width : kernels.without, fans, order[i], tile,
+           std::exchange(from, std::nullopt), i == count - 1 ? to : std::nullopt);
+  }
+
+ private:
+  using Fans = Array<Fan, max_rank>;
+
+  static Target dense(const Target& buffer, const Tile& tile) {
+    const Index row = tile.region[2].size() * tile.channels.size();
+    return {buffer.values, buffer.labels, {tile.region[1].size() * row, row, tile.channels.size()}};
+  }
+
+  /// Reduces some axes, and moves `tile` from their sources to their targets.
+  [[gnu::noinline]] void pass(Kernel kernel, const Fans& fans, Range axes, Tile& tile,
+                              const std::optional<Source>& from, const std::optional<Target>& to) {
+    Row row{.from = from.value_or(dense(front_, tile)), .width = fans[2], .channels = tile.channels.size()};
+    for (Index axis = axes.begin; axis < axes.end; ++axis) tile.region[axis] = fans[axis].targets;
+    const Target target = to.value_or(dense(back_, tile));
+    Link one_tap{.count = 1};
+    Mark no_mark;
+    if (!axes.contains(2)) {  // so a whole row is like one pixel
+      row.width = {.links = &one_tap, .marks = &no_mark, .targets = {0, 1}};
+      row.channels *= tile.region[2].size();
+    }
+    row.from.labels = front_.labels;
+    row.from.record = record_;
+    row.to = target;
+    const bool labelled = plan_.kind == PoolKind::max && (plan_.direction == Direction::forward || !to);
+    row.claim.count = static_cast<std::int32_t>(label_unit(plan_.axes, axes.end - 1));
+    const auto link = [&](Index axis, Index i) {
+      return axes.contains(axis) ? fans[axis].links[i] : Link{i, 1};
+    };
+    const auto mark = [&](Index axis, Index i) { return axes.contains(axis) ? fans[axis].marks[i] : Mark{}; };
+    for (Index z = 0; z < tile.region[0].size(); ++z)
+      for (Index y = 0; y < tile.region[1].size(); ++y) {
+        const Link depth = link(0, z);
+        const Link height = link(1, y);
+        Tap* end = lines_;
+        for (Index i = 0, plane = depth.first; i < depth.count; ++i, plane += fans[0].step)
+          for (Index j = 0, line = height.first; j < height.count; ++j, line += fans[1].step)
+            *end++ = {plane * row.from.step[0] + line * row.from.step[1], mark(0, plane).with(mark(1, line))};
+        const Index offset = z * target.step[0] + y * target.step[1];
+        row.to.values = target.values + offset;
+        if (labelled) row.to.labels = back_.labels + offset;
+        row.lines = {lines_, end};
+        row.claim.first = depth.label + height.label;
+        kernel(row);
+      }
+    std::swap(front_, back_);
+  }
+
+  const Plan& plan_;
+  Target front_{};
+  Target back_{};
+  Fans forward_;
+  Fans backward_;
+  Tap* lines_;
+  const std::uint8_t* record_ = nullptr;
+};
+
+/// A plan's tiles, shared among threads.
+class Schedule {
+ public:
+  Schedule(const Plan& plan, Index threads)
+      : plan_(plan), workers_(std::min(useful_workers(plan.cycles, threads), plan.tiles())) {
+    Arena arena;
+    const Passes sized(plan_, arena);
+    worker_bytes_ = workers_ > 0 ? arena.used() : 0;
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const { return Scratch::bytes(worker_bytes_, workers_); }
+  [[nodiscard]] Refusal check(std::span<const std::byte> workspace) const {
+    if (auto refusal = Scratch::check(workspace, workspace_bytes()))
+      return concat(*refusal, ": see training_workspace_bytes");
+    return {};
+  }
+
+  /// Calls `body(passes, tile)` for each tile.
+  template <class Body>
+  void run(const Executor& executor, std::span<std::byte> workspace, const Body& body) const {
+    const Scratch scratch(workspace, worker_bytes_, workers_);
+    executor.run(workers_, [&](int worker) {
+      Arena arena(scratch[worker]);
+      Passes passes(plan_, arena);
+      const Range tiles = share(plan_.tiles(), workers_, worker);
+      for (Index number = tiles.begin; number < tiles.end; ++number) body(passes, plan_.tile_at(number));
+    });
+  }
+
+ private:
+  Plan plan_;
+  Index workers_;
+  Index worker_bytes_;
+};
+
+/// A tile where it lies in its tensor, if the kernel can work on it there. One that must be `dense` has the
+/// steps of scratch, which labels and passes without the width rely on.
+template <Layout L, class T, class Float = std::conditional_t<std::is_const_v<T>, const float, float>>
+std::optional<Patch<Float>> in_place(const Grid<T>& tensor, const Tile& tile, bool dense) {
+  if constexpr (L == nhwc && std::same_as<T, Float>) {
+    if (tile.channels.size() % lanes == 0 && tile.size() > 0 && (!dense || is_dense(tile, tensor.stride)))
+      return {{tensor.at(tile.image, tile.channels.begin, 0, 0, 0) + offset_of(tile.region, tensor.stride),
+               nullptr, tensor.stride}};
+  }
+  return {};
+}
+
+/// Reduces each of a tile's windows, into the front buffer unless a place is given.
+template <template <bool> class R, Layout L, class T>
+void reduce_windows(Passes& passes, const Grid<const T>& x, const Tile& outputs,
+                    const std::optional<Target>& to) {
+  const Tile inputs = passes.aim(Direction::forward, outputs);
+  const std::optional<Source> from = in_place<L>(x, inputs, false);
+  if (!from) stage<L>(x, inputs, passes.front().values);
+  passes.run(Direction::forward, {sweep<R<true>>, sweep<R<false>>}, inputs, from, to);
+}
+
+/// Replaces each vector in the front buffer by `combine` of it and the same part of a tensor.
+template <Layout L, class T, class Combine>
+void combine_with(const Passes& passes, const Grid<const T>& tensor, const Tile& tile,
+                  const Combine& combine) {
+  float* const values = passes.front().values;
+  float* const others = passes.spare();
+  stage<L>(tensor, tile, others);
+  for (Index i = 0, size = tile.size(); i < size; i += lanes)
+    store_vec(values + i, combine(load_vec(values + i), load_vec(others + i)));
+}
+
+template <Layout L, class T>
+void forward(Passes& passes, const Tile& outputs, const View<const T, L>& x, const View<T, L>& y,
+             std::byte* record) {
+  const std::optional<Target> to = in_place<L>(Grid<T>(y), outputs, true);
+  reduce_windows<Winner, L>(passes, Grid<const T>(x), outputs, to);
+  if (!to) stage<L>(Grid<T>(y), outputs, passes.front().values);
+  stage_labels(passes.plan(), record, outputs, passes.front().labels);
+}
+
+/// What backward reads and writes. Max uses `record`, and L2 uses `x`.
+template <class T, Layout L>
+struct Gradients {
+  View<const T, L> dy;
+  View<T, L> dx;
+  View<const T, L> x;
+  const std::byte* record;
+  bool accumulate;
+};
+
+/// Fetches the labels of some outputs, and returns the kernels that route gradients by them.
+template <class Byte>  // a template, so that its kernels are compiled only on use
+Passes::Kernels fetch_labels(Passes& passes, Byte* record, const Tile& outputs) {
+  const Plan& plan = passes.plan();
+  if constexpr (reads_record) {
+    const Volume stride = record_strides(plan);
+    if (!plan.separable && label_bytes(plan.axes) == 1 && outputs.channels.size() % lanes == 0 &&
+        outputs.size() > 0 && is_dense(outputs, stride)) {
+      passes.read_labels_from(reinterpret_cast<const std::uint8_t*>(record) + record_offset(plan, outputs) +
+                              offset_of(outputs.region, stride));
+      return {sweep<Winnings<reads_record>>, nullptr};
+    }
+  }
+  stage_labels(plan, record, outputs, passes.front().labels);
+  return {sweep<Winnings<false>>, sweep<SharedWinnings>};
+}
+
+/// L2's gradient is x times the sum of dy / y over the windows of x, with y found again in f32.
+template <Layout L, class T>
+void backward(Passes& passes, const Tile& inputs, const Gradients<T, L>& call) {
+  const Grid<const T> dy(call.dy);
+  const Grid<T> dx(call.dx);
+  const bool is_max = passes.plan().kind == PoolKind::max;
+  const bool is_l2 = passes.plan().kind == PoolKind::l2;
+  const Tile outputs = passes.aim(Direction::backward, inputs);
+  const std::optional<Source> from =
+      is_l2 ? std::nullopt : in_place<L>(dy, outputs, is_max || passes.plan().separable);
+  const std::optional<Target> to = is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs, false);
+  if (is_l2) {
+    reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
+    combine_with<L>(passes, dy, outputs, [](Vec squares, Vec gradient) {
+      return xsimd::select(squares == Vec(0), Vec(0), gradient / pooling::square_root(squares));
+    });
+  } else if (!from) {
+    stage<L>(dy, outputs, passes.front().values);
+  }
+  const Passes::Kernels kernels =
+      is_max ? fetch_labels(passes, call.record, outputs) : Passes::Kernels{sweep<Shares>, sweep<Shares>};
+  passes.run(Direction::backward, kernels, outputs, from, to);
+  if (is_l2)  // an input that no window covers has no gradient, even if it is not finite
+    combine_with<L>(passes, Grid<const T>(call.x), inputs,
+                    [](Vec sum, Vec value) { return xsimd::select(sum == Vec(0), sum, sum * value); });
+  if (call.accumulate)
+    combine_with<L>(passes, Grid<const T>(call.dx), inputs, [](Vec sum, Vec old) { return sum + old; });
+  if (!to) stage<L>(dx, inputs, passes.front().values);
+}
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA::training

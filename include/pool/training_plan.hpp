@@ -1,0 +1,243 @@
+// How argmax and backward cut up their work. Both gather: each target pixel (an output going forward, an
+// input going backward) reduces the source pixels that it is linked to. So tiles of targets are independent,
+// and every element is computed in the same way whoever computes it.
+#pragma once
+
+#include <numeric>
+
+#include "pool/argmax.hpp"
+#include "winopool/simd.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA::training {
+
+// These were measured on Zen 3, over the layers in bench/layers/pool.csv.
+inline constexpr Index strip = 4 * lanes;    ///< channels in flight
+inline constexpr Index tile_floats = 16384;  ///< in each of a worker's two buffers
+inline constexpr Index row_floats = 49152;   ///< the same, where the tile would lose its whole rows
+inline constexpr Index halos_per_tile = 2;   ///< at least, since neighbours both work on a halo
+inline constexpr double wide_pass_cost = 4;  ///< of storing a target, in taps
+inline constexpr double narrow_pass_cost =
+    1;  ///< the same with few channels, where only whole rows fill vectors
+
+enum class Direction { forward, backward };
+
+using Region = Array<Range, max_rank>;
+
+/// Some channels of one image, over a region.
+struct Tile {
+  Index image;
+  Range channels;
+  Region region;
+
+  [[nodiscard]] Tile over(const Region& other) const { return {image, channels, other}; }
+  [[nodiscard]] Index size() const {
+    return channels.size() * region[0].size() * region[1].size() * region[2].size();
+  }
+};
+
+struct Plan {
+  Direction direction;
+  PoolKind kind;
+  Layout layout;
+  Shape shape;
+  PoolAxes axes;
+  bool separable = false;  ///< one pass for each axis, and not one for all
+  double cycles = 0;
+  Index slab = 1;    ///< channels in a tile
+  Volume tile = {};  ///< targets in a tile
+
+  [[gnu::noinline]] Plan(Direction way, const PoolOptions& options, const Shape& input, Layout input_layout)
+      : direction(way),
+        kind(options.kind),
+        layout(input_layout),
+        shape(input),
+        axes(pool_axes(options, input.spatial)) {
+    choose_passes();
+    choose_tile();
+  }
+
+  /// Whether an axis needs a pass of its own. The width always has one, which alone touches the input.
+  [[nodiscard]] bool has_pass(Index axis) const {
+    return axis == 2 || !(axes[axis] == Axis{axes[axis].input, axes[axis].input}) || axes[axis].uneven;
+  }
+
+  [[nodiscard]] Index tiles() const {
+    Index count = shape.batch * ceil_div(shape.channels, slab);
+    for (Index axis = 0; axis < max_rank; ++axis) count *= ceil_div(targets(axis), tile[axis]);
+    return count;
+  }
+
+  /// Tiles are numbered in memory order.
+  [[nodiscard]] Tile tile_at(Index number) const {
+    const auto next = [&](Index size, Index total) -> Range {
+      const Index count = ceil_div(total, size);
+      const Index begin = std::exchange(number, number / count) % count * size;
+      return {begin, std::min(begin + size, total)};
+    };
+    Tile result{};
+    if (layout == nhwc) result.channels = next(slab, shape.channels);
+    for (Index axis = max_rank - 1; axis >= 0; --axis) result.region[axis] = next(tile[axis], targets(axis));
+    if (layout == nchw) result.channels = next(slab, shape.channels);
+    result.image = number;
+    return result;
+  }
+
+  /// An upper bound on the inputs, and on the outputs, that a tile touches along an axis.
+  [[nodiscard]] Index extent(Index axis) const {
+    const PoolAxis& along = axes[axis];
+    const auto with_inputs = [&](Index outputs) {
+      return std::max(outputs, std::min(along.input, (outputs - 1) * along.stride + along.span()));
+    };
+    if (direction == Direction::forward) return with_inputs(tile[axis]);
+    const Index outputs =
+        std::min(along.output, along.uneven ? capped_product(tile[axis], along.output / along.input + 1) + 2
+                                            : (tile[axis] + along.span() - 2) / along.stride + 1);
+    return std::max(tile[axis], kind == PoolKind::l2 ? with_inputs(outputs) : outputs);
+  }
+
+  [[nodiscard]] Index buffer_floats() const {
+    return capped_product(capped_product(extent(0), extent(1)), capped_product(extent(2), slab));
+  }
+
+  [[nodiscard]] std::string describe() const {
+    return concat(direction == Direction::forward ? "argmax " : "backward ",
+                  separable ? "separable" : "direct", " in tiles of ", to_extents(tile, shape.rank()), " by ",
+                  slab, ", ");
+  }
+
+ private:
+  [[nodiscard]] Index targets(Index axis) const {
+    return direction == Direction::forward ? axes[axis].output : axes[axis].input;
+  }
+
+  void choose_passes() {
+    const bool forward = direction == Direction::forward;
+    const double pass_cost = shape.channels < strip ? narrow_pass_cost : wide_pass_cost;
+    const double inputs = real(shape.spatial.volume());
+    double pixels = inputs;
+    double taps = 1;
+    double by_axis = 0;
+    for (Index axis = max_rank - 1; axis >= 0; --axis) {
+      const double fewer = pixels * real(axes[axis].output) / real(axes[axis].input);
+      if (has_pass(axis))
+        by_axis += fewer * real(label_count(axes[axis])) + (forward ? fewer : pixels) * pass_cost;
+      taps *= real(label_count(axes[axis]));
+      pixels = fewer;
+    }
+    const double at_once = pixels * taps + (forward ? pixels : inputs) * pass_cost;
+    separable = by_axis < at_once;
+    cycles = std::min(by_axis, at_once) * real(shape.batch * ceil_div(shape.channels, lanes));
+  }
+
+  /// The fewest targets along an axis that keep the work shared with neighbouring tiles small.
+  [[nodiscard]] Index least(Index axis) const {
+    const PoolAxis& along = axes[axis];
+    const Index overlap = along.output > 1 ? std::max<Index>(along.span() - along.stride, 0) : 0;
+    const Index inputs = capped_product(halos_per_tile, kind == PoolKind::l2 ? along.span() : overlap);
+    const Index fewest = std::max(inputs, axis == 2 && layout == nchw ? 4 * strip : 1);
+    return direction == Direction::forward ? ceil_div(fewest, along.stride) : fewest;
+  }
+
+  /// Halves the tile, outermost axis first, until it fits.
+  void choose_tile() {
+    const auto shrink = [&](Index& size, Index fewest, Index multiple, Index budget) {
+      while (buffer_floats() > budget && round_up(ceil_div(size, 2), multiple) < size &&
+             ceil_div(size, 2) >= fewest)
+        size = round_up(ceil_div(size, 2), multiple);
+    };
+    slab = layout == nhwc ? shape.channels : std::min(shape.channels, strip);
+    tile = {targets(0), targets(1), targets(2)};
+    for (Index axis = 0; axis < max_rank; ++axis)
+      shrink(tile[axis], least(axis), 1, axis < 2 ? tile_floats : row_floats);
+    shrink(slab, 1, strip, layout == nhwc ? row_floats : tile_floats);
+    if (layout == nchw || buffer_floats() > 4 * row_floats) shrink(slab, 1, lanes, row_floats);
+  }
+};
+
+/// What a reducer knows about a source's position.
+struct Mark {
+  std::int32_t label = 0;  ///< of an input
+  float weight = 1;        ///< of an output: 1 over its divisor
+
+  [[gnu::always_inline]] Mark with(Mark other) const { return {label + other.label, weight * other.weight}; }
+};
+
+/// The sources of one target along one axis.
+struct Link {
+  Index first = 0;  ///< counted from the tile's first source
+  Index count = 0;
+  std::int32_t label = 0;  ///< the target's own, if it is an input
+};
+
+/// The links of a tile's targets along one axis, and the marks of its sources.
+struct Fan {
+  Link* links = nullptr;
+  Mark* marks = nullptr;
+  Index step = 1;  ///< between one target's sources
+  Range targets = {};
+  Range sources = {};
+
+  /// Does nothing if the last tile had the same targets.
+  void aim(const Plan& plan, Direction direction, Index axis, Range wanted) {
+    if (wanted.begin == targets.begin && wanted.end == targets.end) return;
+    targets = wanted;
+    const Index unit = plan.kind == PoolKind::max ? label_unit(plan.axes, axis) : 0;
+    if (direction == Direction::forward) return link_outputs(plan.axes[axis], unit);
+    link_inputs(plan.axes[axis], plan.kind, unit);
+  }
+
+ private:
+  template <class Labelled>
+  static void label(const PoolAxis& axis, Index unit, Range inputs, Labelled* to) {
+    const Index count = label_count(axis);
+    Index phase = inputs.begin % axis.dilation;
+    Index digit = inputs.begin / axis.dilation % count;
+    for (Index i = 0; i < inputs.size(); ++i) {
+      to[i] = {.label = static_cast<std::int32_t>(digit * unit)};
+      if (++phase < axis.dilation) continue;
+      phase = 0;
+      if (++digit == count) digit = 0;
+    }
+  }
+
+  [[gnu::noinline]] void link_outputs(const PoolAxis& axis, Index unit) {
+    step = axis.dilation;
+    sources = targets.size() > 0 ? axis.covered(targets) : Range{};
+    label(axis, unit, sources, marks);
+    for (Index o = targets.begin; o < targets.end; ++o) {
+      const Reach reach = axis.reach(o);
+      links[o - targets.begin] = {reach.first - sources.begin, reach.count};
+    }
+  }
+
+  /// How many windows have the given end of their span below `position`.
+  static Index windows_below(const PoolAxis& axis, Index Range::* side, Index position) {
+    Range left{0, axis.output};
+    while (left.size() > 0) {
+      const Index middle = std::midpoint(left.begin, left.end);
+      left = axis.spanned({middle, middle + 1}).*side < position ? Range{middle + 1, left.end}
+                                                                 : Range{left.begin, middle};
+    }
+    return left.begin;
+  }
+
+  [[gnu::noinline]] void link_inputs(const PoolAxis& axis, PoolKind kind, Index unit) {
+    step = axis.dilation / std::gcd(axis.stride, axis.dilation);
+    sources = {windows_below(axis, &Range::end, targets.begin + 1),
+               windows_below(axis, &Range::begin, targets.end)};
+    label(axis, unit, targets, links);
+    for (Index o = sources.size() - 1; o >= 0; --o) {
+      const Reach reach = axis.reach(sources.begin + o);
+      marks[o] = {.weight = 1 / static_cast<float>(divisor(kind, reach))};
+      const Index first = reach.first - targets.begin;
+      const Range taps = inside(first, axis.dilation, reach.count, targets.size());
+      for (Index tap = taps.begin; tap < taps.end; ++tap) {
+        Link& link = links[first + tap * axis.dilation];
+        link.first = o;
+        ++link.count;
+      }
+    }
+  }
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA::training
