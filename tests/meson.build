@@ -9,7 +9,7 @@ suites = {
     'conv/refusals.cpp',
     'conv/stages.cpp',
   ],
-  'stress': ['stress/allocation.cpp'],
+  'stress': ['stress/allocation.cpp', 'stress/large.cpp', 'stress/memory.cpp', 'stress/threads.cpp'],
   'pool': ['pool/forward.cpp', 'pool/rules.cpp', 'pool/training.cpp'],
 }
 

@@ -106,8 +106,10 @@ void output_pass(const Pass& given, Index outputs) {
     for (const float* const end = from + size; from < end; from += lanes, to += lanes) {
       Array<Vec, 2 * pairs + 1> v;
       WINOPOOL_UNROLL
-      for (Index i = 0; i <= 2 * pairs; ++i)
-        v[i] = load_vec(from + i * points.step) * (rescaled ? rescale[(i + 1) / 2] : 1);
+      for (Index i = 0; i <= 2 * pairs; ++i) {
+        v[i] = load_vec(from + i * points.step);
+        if constexpr (rescaled) v[i] *= rescale[(i + 1) / 2];
+      }
       Array<Array<Vec, 2>, pairs + 1> folded{};
       WINOPOOL_UNROLL
       for (Index pair = 0; pair < pairs; ++pair)

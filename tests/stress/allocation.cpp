@@ -4,6 +4,7 @@
 #include <new>
 
 #include "tests/conv/problem.hpp"
+#include "tests/stress/operations.hpp"
 #include "tests/support/catch.hpp"
 
 namespace {
@@ -38,21 +39,19 @@ void operator delete[](void* memory) noexcept { operator delete(memory); }
 void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
 void operator delete[](void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }
 
-TEMPLATE_TEST_CASE("a convolution with a workspace allocates nothing", "[allocation]", test::F32Nhwc,
+TEMPLATE_TEST_CASE("a call with a workspace allocates nothing", "[allocation]", test::F32Nhwc,
                    test::F16Nchw) {
   using T = typename TestType::Element;
   test::Random random(1);
   test::BackwardsPool pool{3};
-  const auto problem = test::Problem::square(20, 24, 30, 30, 3, random);
-  auto x = random.tensor<T, TestType::layout>(problem.shape());
-  x(0, 0, 5, 5) = T(NAN);
-  for (const wp::Algorithm algorithm : {wp::Algorithm::winograd, wp::Algorithm::direct}) {
-    const wp::Conv<T, TestType::layout> conv(problem.filters(), problem.bias, problem.options(algorithm));
-    auto y = conv(x);
-    std::vector<std::byte> workspace(conv.workspace_bytes(x.shape(), pool.count));
-    CHECK(allocations_in([&] { conv(x, y, {.residual = y, .executor = pool, .workspace = workspace}); }) ==
-          0);
-    CHECK(allocations_in([&] { conv(x, y); }) == 1);
+  for (const auto& operation : test::operations<T, TestType::layout>({1, 20, {30, 30}})) {
+    auto x = random.tensor<T, TestType::layout>(operation.input);
+    x(0, 0, 5, 5) = T(NAN);  // for the guard to turn a tile away
+    auto y = operation(x);
+    std::vector<std::byte> workspace(operation.workspace_bytes(pool.count));
+    INFO(operation.name);
+    CHECK(allocations_in([&] { operation.run(x, y, pool, workspace); }) == 0);
+    CHECK(allocations_in([&] { operation.run(x, y, pool, {}); }) == (workspace.empty() ? 0 : 1));
   }
 }
 
