@@ -123,7 +123,8 @@ inline TapList taps_ahead(const Plan& plan, const Source& x, const Volume& step)
     fresh.edges[axis] = {std::min(along.stride, plan.taps(axis)), step[axis]};
     distance += (plan.taps(axis) - fresh.edges[axis].count) * step[axis];
   }
-  if (fresh.size() > most_streams) return {};
+  // Several planes at once give the hardware enough streams to use all of the bandwidth.
+  if (fresh.edges[0].count > 1 || fresh.size() > most_streams) return {};
   // A fixed distance would run off the end of a row into one that is being read already.
   const Index next_row = fresh.edges[1].count * step[1];
   const Index row_bytes = next_row * x.size;

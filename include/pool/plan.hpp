@@ -124,6 +124,8 @@ struct Plan {
   [[nodiscard]] Index scratch_bytes() const {
     Arena arena;
     buffers(arena);
+    // A gap, or the hardware would prefetch the rows after this worker's band away from the next worker.
+    arena.take<std::byte>(banded() ? tile[1] * pitch * partial_bytes : 0);
     return arena.used();
   }
 
@@ -223,14 +225,12 @@ struct Plan {
     return std::min(along.output, capped_product(windows, along.span() - 1) / along.stride + 1);
   }
 
-  /// Where there are few outputs, only channels are left to share among threads. Narrow slabs stream badly,
-  /// so few channels are only halved.
+  /// Where there are few outputs, only channels are left to share among threads. Narrow slabs stream badly.
   void split_channels() {
     const Index wanted = std::min(shape.size() / (4 * streamed_elements) * 2, most_workers);
     const Index parts = wanted / std::max<Index>(shape.batch * tiles(0) * tiles(1) * tiles(2), 1);
-    const Index narrowest = std::min(4 * strip, shape.channels / 2);
     if (parts > 1)
-      slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, narrowest), strip));
+      slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, 4 * strip), strip));
   }
 
   void choose_tile() {
