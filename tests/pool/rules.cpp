@@ -135,7 +135,7 @@ TEST_CASE("pooling refuses a bad call and writes nothing", "[pool]") {
   Tensor x({1, 4, {12, 12}}, 1);
   Tensor y({1, 4, {8, 8}}, 5);
   const auto refuses = [&](wp::View<const float, wp::nhwc> input, wp::View<float, wp::nhwc> output,
-                           const wp::PoolCall& call, std::string_view word) {
+                           const wp::PoolCall<float, wp::nhwc>& call, std::string_view word) {
     const std::string reason = pool.check(input, output, call).value_or("");
     return mentions(reason, word) && error_from([&] { pool(input, output, call); }) == reason;
   };
