@@ -122,12 +122,13 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
     RegisterTile<rows, width> tile;
     const float* weights = sweep.weights;
     const Index* run = sweep.runs.data();
+    Array<const float*, rows> inputs;
+    WINOPOOL_UNROLL
+    for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + offsets[row];
     do {
-      Array<const float*, rows> inputs;
-      WINOPOOL_UNROLL
-      for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + *run + offsets[row];
+      const Index end = *run + length;
 #pragma GCC unroll 2
-      for (Index k = 0; k < length; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
+      for (Index k = *run; k != end; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
         tile.add(inputs, k, weights);
         prefetch_lines<lines>(prefetch);
       }

@@ -95,24 +95,25 @@ class TensorReader final : public Reader {
     const Index width = std::min(source.columns, lanes);
     for (Index c = (source.channels - 1) / lanes * lanes; c >= 0; c -= lanes) {
       const Index channels = std::min(source.channels - c, lanes);
+      Square weights{};
+      WINOPOOL_UNROLL
+      for (Index i = 0; sized && i < lanes; ++i) weights[i] = Vec(sizes.channel_weights[c + i]);
       for (Index y = 0; y < source.rows; ++y) {
+        const T* const from = source.data + c * source.channel_stride + y * source.row_stride;
+        float* const to = patch.at(y, 0) + c;
         for (Index next = 0; next < source.columns; next += lanes) {
           const Index x = std::min(next, source.columns - width);  // the last square overlaps the one before
-          const T* const from =
-              source.data + c * source.channel_stride + y * source.row_stride + x * source.column_stride;
-          Square square = load_square(from, source.channel_stride, channels, source.column_stride, width);
+          Square square = load_square(from + x * source.column_stride, source.channel_stride, channels,
+                                      source.column_stride, width);
           if constexpr (sized) {
             std::int32_t* const pixels = sizes.data + y * PixelSizes::row_stride + x;
             IntVec size = IntVec::load_unaligned(pixels);
             WINOPOOL_UNROLL
-            for (Index i = 0; i < lanes; ++i)
-              size = xsimd::max(size, magnitude_bits(square[i] * sizes.channel_weights[c + i]));
+            for (Index i = 0; i < lanes; ++i) size = xsimd::max(size, magnitude_bits(square[i] * weights[i]));
             size.store_unaligned(pixels);
           }
           transpose(square);
-          WINOPOOL_UNROLL
-          for (Index i = 0; i < lanes; ++i)
-            if (i < width) store_vec(patch.at(y, x + i) + c, square[i]);
+          store_square(to + x * patch.pixel_stride, patch.pixel_stride, width, 1, lanes, square);
         }
       }
     }

@@ -124,10 +124,9 @@ class TensorWriter final : public Writer {
         for (Index next = 0; next < region.x.count; next += lanes) {
           const Index x = std::min(next, last_start);
           const Index width = std::min(region.x.count - x, lanes);
-          Square square;
+          Square square = load_square(patch.at(y, x) + c, patch.pixel_stride, width, 1, lanes);
           WINOPOOL_UNROLL
-          for (Index i = 0; i < lanes; ++i)
-            square[i] = i < width ? load_vec(patch.at(y, x + i) + c) + bias : Vec(0);
+          for (Vec& pixel : square) pixel += bias;
           transpose(square);
           const Square skip = has_residual ? load_square(residual.at(c, y, x), residual.channel_stride,
                                                          channels, residual.column_stride, width)

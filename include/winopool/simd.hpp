@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <limits>
 
 #include "winopool/element.hpp"
 #include "winopool/isa.hpp"
@@ -20,14 +21,17 @@ using IntVec = xsimd::batch<std::int32_t, Architecture>;
 using Bits = xsimd::batch<std::uint32_t, Architecture>;
 inline constexpr Index lanes = Vec::size;
 
+/// Rounding could carry a NaN's payload into its exponent, so this gives every NaN an empty one.
+[[gnu::always_inline]] inline Bits roundable_bits(Vec v) {
+  const Vec same = v;
+  return xsimd::bitwise_cast<std::uint32_t>(
+      xsimd::select(v == same, v, Vec(std::numeric_limits<float>::quiet_NaN())));
+}
+
 /// Rounds to bf16, in the low half of each lane.
 [[gnu::always_inline]] inline Bits bf16_bits(Vec v) {
-  const Bits bits = xsimd::bitwise_cast<std::uint32_t>(v);
-  const Bits rounded = bits + (((bits >> 16) & Bits(1)) + Bits(0x7fff));
-  // Rounding could carry a NaN's payload into its exponent, so set its quiet bit instead.
-  return xsimd::select(xsimd::batch_bool_cast<std::uint32_t>(xsimd::isnan(v)), bits | Bits(0x400000),
-                       rounded) >>
-         16;
+  const Bits bits = roundable_bits(v);
+  return (bits + (((bits >> 16) & Bits(1)) + Bits(0x7fff))) >> 16;
 }
 
 #if defined(WINOPOOL_AVX512)
@@ -137,7 +141,8 @@ template <Element T>
 #ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
     const uint16x4_t as_bf16 = vreinterpret_u16_bf16(vcvt_bf16_f32(v));
 #else
-    const uint16x4_t as_bf16 = vmovn_u32(bf16_bits(v));
+    const Bits wide = roundable_bits(v);
+    const uint16x4_t as_bf16 = vaddhn_u32(wide, Bits(0x7fff) - vtstq_u32(wide, Bits(0x10000)));
 #endif
     const uint16x4_t bits = std::same_as<T, f16> ? vreinterpret_u16_f16(vcvt_f16_f32(v)) : as_bf16;
     std::memcpy(static_cast<void*>(to), &bits, sizeof bits);
@@ -189,8 +194,9 @@ template <Element T>
 using Square = Array<Vec, lanes>;
 
 [[gnu::always_inline]] inline void transpose(Square& rows) {
-#if defined(WINOPOOL_AVX512) || defined(WINOPOOL_SVE)
-  // xsimd transposes these through memory. Interleaving the two halves log2(lanes) times does the same.
+#if defined(WINOPOOL_AVX512) || defined(WINOPOOL_SVE) || defined(WINOPOOL_NEON)
+  // xsimd transposes these through memory or by half vectors. Interleaving the two halves log2(lanes) times
+  // does the same.
   WINOPOOL_UNROLL
   for (Index round = 1; round < lanes; round *= 2) {
     const Square old = rows;

@@ -41,7 +41,10 @@ template <Element T>
 [[gnu::always_inline]] inline Square load_square(const T* from, Index row_stride, Index rows, Index step,
                                                  Index columns) {
   Square square;
-  if (step == 1 && columns == lanes) [[likely]] {
+  if (step == 1 && columns == lanes && rows == lanes) [[likely]] {
+    WINOPOOL_UNROLL
+    for (Index row = 0; row < lanes; ++row, from += row_stride) square[row] = load_vec(from);
+  } else if (step == 1 && columns == lanes) {
     WINOPOOL_UNROLL
     for (Index row = 0; row < lanes; ++row)
       square[row] = row < rows ? load_vec(from + row * row_stride) : Vec(0);
@@ -59,7 +62,7 @@ template <Element T>
                                                 Index columns, const Square& square) {
   if (step == 1 && columns == lanes && rows == lanes) [[likely]] {
     WINOPOOL_UNROLL
-    for (Index row = 0; row < lanes; ++row) store_vec(to + row * row_stride, square[row]);
+    for (Index row = 0; row < lanes; ++row, to += row_stride) store_vec(to, square[row]);
   } else {
     Square in_memory;
     WINOPOOL_UNROLL
