@@ -28,9 +28,7 @@ struct Tile {
   };
   const auto next_part = [&](Index total, Index count) -> Range {
     if (count == 1) return {0, total};
-    const Index part = next(count);
-    const auto edge = [&](Index i) { return i * (total / count) + i * (total % count) / count; };
-    return {edge(part), edge(part + 1)};
+    return share(total, count, next(count));
   };
   Tile tile{};
   const bool across_first = !plan.banded();
