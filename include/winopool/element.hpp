@@ -5,6 +5,10 @@
 #include <concepts>
 #include <string_view>
 
+#if !EIGEN_VERSION_AT_LEAST(3, 4, 0)
+#error "winopool needs Eigen 3.4 or newer"
+#endif
+
 namespace winopool {
 
 using f16 = Eigen::half;

@@ -16,6 +16,10 @@
 
 #include "winopool/index.hpp"
 
+#if XSIMD_VERSION_MAJOR < 13
+#error "winopool needs xsimd 13 or newer"
+#endif
+
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "winopool's rules for NaN and infinity cannot hold under -ffast-math: add -fno-fast-math for this file"
 #endif
