@@ -1,0 +1,12 @@
+# What `tools/dev adoption` adds to the main environment: the oldest supported libraries, and a current GCC.
+name: winopool-adoption
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - eigen=3.4
+  - xsimd=13
+  - gxx_impl_linux-64=16
+  - python=3.13
+  - pytest
+  - pytest-xdist
