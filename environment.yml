@@ -18,6 +18,7 @@ dependencies:
   - catch2=3
   - python=3.13
   - numpy
+  - pillow
   - pytest
   - ruff
   - mypy
