@@ -18,6 +18,8 @@ catch2 = dependency('catch2', version: '>=2.13', include_type: 'system', default
 
 catch2_main = static_library('main', 'support/main.cpp', dependencies: catch2, override_options: unoptimised)
 
+sve_bits = cpp.get_define('__ARM_FEATURE_SVE_BITS')
+
 foreach name, sources : suites
   suite = executable(
     name + '_tests',
@@ -28,6 +30,9 @@ foreach name, sources : suites
     override_options: ['optimization=1'],
   )
   test(name, suite, timeout: 600)
+  if name == 'core' and meson.is_cross_build() and sve_bits not in ['', '0']
+    test('other-sve-width', find_program('core/other_sve_width.sh'), args: [suite, sve_bits])
+  endif
 endforeach
 
 if meson.is_cross_build() or not (get_option('examples') and get_option('bench'))

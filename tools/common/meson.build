@@ -6,6 +6,7 @@ operators = static_library(
   include_directories: '../..',
   implicit_include_directories: false,
   dependencies: [winopool_dep, openmp],
+  override_options: ['unity=off'],
 )
 
 # Files outside the library include each other by their path from the project's root.

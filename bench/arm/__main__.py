@@ -1,0 +1,85 @@
+"""Models the batch-1 layers of the `3x3` and `2d` groups on Neoverse N1 and V1, beside Arm Compute Library.
+
+A run with neither --name nor --setting regenerates the tables of docs/arm.md.
+"""
+
+import argparse
+import os
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+
+from bench.arm.cycles import total
+from bench.arm.runs import ROOT, SETTINGS, Model, build_plugin, model
+from bench.arm.tables import Models, tables
+from bench.peers.layer import Layer, read_layers
+
+GENERATED = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/dev arm-model", description=__doc__)
+    parser.add_argument(
+        "--name", nargs="+", help="only the layers or groups that match, as in 'resnet-*' or 2d"
+    )
+    parser.add_argument(
+        "--setting", nargs="+", choices=SETTINGS, help="only these; `training` is for pooling"
+    )
+    parser.add_argument("--hot", type=int, default=0, metavar="N", help="list each run's N costliest blocks")
+    return parser.parse_args()
+
+
+def select_layers(patterns: list[str]) -> list[Layer]:
+    return [
+        layer
+        for file in ("conv.csv", "pool.csv")
+        for layer in read_layers(ROOT / "bench/layers" / file)
+        if layer.group in ("3x3", "2d") and layer.batch == 1
+        if any(fnmatch(layer.name, pattern) or pattern == layer.group for pattern in patterns)
+    ]
+
+
+def describe(title: str, modelled: Model, hot: int) -> str:
+    """The blocks that it lists are priced for the first core."""
+    cycles = "".join(f" {core.name} {total(blocks):>11,.0f}" for core, blocks in modelled.blocks.items())
+    lines = [f"{title:<29}{cycles:>30}  {modelled.plan}"]
+    blocks = next(iter(modelled.blocks.values()))
+    for block in blocks[:hot]:
+        share = block.cycles / total(blocks)
+        lines.append(f"  {share:.1%}: {block.executions} times {block.cycles_each:.2f} cycles")
+        lines += (f"    {instruction}" for instruction in block.instructions)
+    return "\n".join(lines)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    layers = select_layers(arguments.name or ["*"])
+    if not layers:
+        sys.exit(f"no batch-1 layer of the groups 3x3 and 2d matches {' '.join(arguments.name)}")
+
+    def model_layer(layer: Layer) -> Models:
+        models = {}
+        for name in arguments.setting or SETTINGS:
+            if name != "training" or layer.kind != "conv":
+                models[name] = model(layer, SETTINGS[name])
+                print(describe(f"{layer.name} {name}", models[name], arguments.hot), flush=True)
+        return models
+
+    build_plugin()
+    with ThreadPoolExecutor(int(os.environ.get("JOBS", 0)) or os.cpu_count()) as threads:
+        results = list(zip(layers, threads.map(model_layer, layers), strict=True))
+    if arguments.name or arguments.setting:
+        return
+    by_marker = tables(
+        conv={layer.name: models for layer, models in results if layer.kind == "conv"},
+        pool={layer.name: models for layer, models in results if layer.kind != "conv"},
+    )
+    page = ROOT / "docs/arm.md"
+    text = page.read_text(encoding="utf-8")
+    text = GENERATED.sub(lambda match: f"{match[1]}\n{by_marker[match[2]]}\n\n{match[3]}", text)
+    page.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
