@@ -29,3 +29,30 @@ program = executable(
   dependencies: common_dep,
   link_with: program_interface,
 )
+
+# ResNet-18 reads photos through stb and libexif, and is left out without them.
+stb = cpp.find_library('stb', has_headers: ['stb/stb_image.h', 'stb/stb_image_resize.h'], required: false)
+exif = cpp.find_library('exif', has_headers: 'libexif/exif-data.h', required: false)
+has_resnet = stb.found() and exif.found()
+summary('ResNet-18, which needs stb and libexif', has_resnet, bool_yn: true)
+if has_resnet
+  resnet_interface = static_library(
+    'resnet_interface',
+    'resnet/flags.cpp',
+    include_directories: root,
+    implicit_include_directories: false,
+    dependencies: cli11,
+    override_options: unoptimised,
+  )
+  resnet = executable(
+    'resnet',
+    'resnet/main.cpp',
+    'resnet/photo.cpp',
+    'resnet/safetensors.cpp',
+    implicit_include_directories: false,
+    dependencies: [common_dep, json, stb, exif],
+    link_with: resnet_interface,
+    # The operators come optimised from common_dep.
+    override_options: ['optimization=1'],
+  )
+endif

@@ -35,6 +35,10 @@ foreach name, sources : suites
   endif
 endforeach
 
+if cpp.get_id() == 'clang' and get_option('examples')
+  subdir('fuzz')
+endif
+
 if meson.is_cross_build() or not (get_option('examples') and get_option('bench'))
   subdir_done()
 endif
@@ -43,15 +47,19 @@ test('demo', demo)
 test('staged', staged)
 test('training', training)
 
-python = import('python').find_installation('python3', modules: ['numpy', 'pytest'], required: false)
-summary('Tests of the programs, which need NumPy and pytest', python.found(), bool_yn: true)
+python = import('python').find_installation('python3', modules: ['numpy', 'PIL', 'pytest'], required: false)
+summary('Tests of the programs, which need NumPy, Pillow and pytest', python.found(), bool_yn: true)
 if python.found()
   test(
     'program',
     python,
     args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir() / 'program'],
-    env: {'WINOPOOL': program.full_path(), 'BENCH': bench.full_path()},
-    depends: [program, bench],
+    env: {
+      'WINOPOOL': program.full_path(),
+      'BENCH': bench.full_path(),
+      'RESNET': has_resnet ? resnet.full_path() : '',
+    },
+    depends: [program, bench] + (has_resnet ? [resnet] : []),
     timeout: 600,
   )
 endif
