@@ -117,6 +117,7 @@ class DirectBox {
     const Layer& layer = job_.layer;
     Product product{left_,   job_.weights.direct, job_.weights.direct_panels,
                     outputs, scratch_.results,    scratch_.result_stride};
+    product.terms = terms_;
     product.lookahead = lookahead;
     if (layer.depthwise()) {
       product.columns = groups;
@@ -184,8 +185,11 @@ class DirectBox {
     const Layer& layer = job_.layer;
     const Volume kernel = layer.kernel();
     along_x_ = {box_[3].count, output_step[3], kernel[2], tap_step[2]};
-    const bool taps_adjoin =
-        !layer.depthwise() && tap_step[2] == layer.inputs;  // then a kernel row is one run
+    // A kernel row whose taps adjoin is one run. Sums restart at the same terms either way, because the bits
+    // of the result must not depend on how the outputs were cut into boxes.
+    const Index row_terms = kernel[2] * layer.inputs;
+    const bool taps_adjoin = !layer.depthwise() && tap_step[2] == layer.inputs && row_terms <= max_terms;
+    terms_ = row_terms <= max_terms ? max_terms / row_terms * row_terms : max_terms;
     left_ = {data,
              list_offsets(scratch_.rows, {box_[0].count, box_[1].count, box_[2].count, box_[3].count},
                           output_step),
@@ -210,6 +214,7 @@ class DirectBox {
   Box box_;
   Rows left_{};
   Neighbours along_x_{};
+  Index terms_ = 0;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -86,6 +86,23 @@ TEST_CASE("the error bound holds on maps smaller than the kernel", "[conv]") {
   }
 }
 
+TEST_CASE("long direct sums give the same bits from the tensor and from a padded copy", "[conv]") {
+  test::Random random(8);
+  for (const Index channels : {24, 128, 320}) {
+    test::Problem problem({.inputs = channels,
+                           .outputs = 4,
+                           .axes = {{{}, {.input = 9, .kernel = 3}, {.input = 27, .kernel = 7}}}},
+                          2, random);
+    const auto x = random.tensor<float, wp::nhwc>(problem.shape());
+    const auto run = [&](const wp::Padding& padding) {
+      return wp::Conv<float, wp::nhwc>(problem.filters(),
+                                       {.padding = padding, .algorithm = wp::Algorithm::direct})(x);
+    };
+    const auto padded = run(1);
+    CHECK(test::flatten(padded.view().crop({1, 1}, {7, 21})) == test::flatten(run(0)));
+  }
+}
+
 TEST_CASE("one operator takes any input size", "[conv]") {
   test::Random random(4);
   auto problem = test::Problem::square(16, 16, 1, 1, 3, random);
