@@ -53,7 +53,7 @@ struct PoolBackwardCall {
 /// Immutable once built. It takes any input size, and many threads may call it at once.
 template <class T, Layout L>
 class Pool {
-  static_assert(Element<T>, "wp::Pool's element type must be float, wp::f16 or wp::bf16");
+  static_assert(is_element<T>, "wp::Pool's element type must be float, wp::f16 or wp::bf16");
 
  public:
   using Call = PoolCall<T, L>;

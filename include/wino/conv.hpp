@@ -43,7 +43,7 @@ namespace winopool::inline WINOPOOL_ISA {
 /// Immutable once built: it takes any input size, and many threads may call it at once. Copies share weights.
 template <class T, Layout L>
 class Conv {
-  static_assert(Element<T>, "winopool: the element type must be float, wp::f16 or wp::bf16");
+  static_assert(is_element<T>, "winopool: the element type must be float, wp::f16 or wp::bf16");
 
  public:
   using Call = ConvCall<T, L>;

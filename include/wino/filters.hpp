@@ -66,7 +66,7 @@ struct AnyFilters {
 
 template <class T>
 struct Filters : AnyFilters {
-  static_assert(Element<T>, "weights must be float, wp::f16 or wp::bf16");
+  static_assert(is_element<T>, "weights must be float, wp::f16 or wp::bf16");
 
   Filters(const T* data, const FilterShape& filter_shape) : AnyFilters{data, filter_shape} {}
   template <class Container>

@@ -19,7 +19,7 @@ namespace winopool::inline WINOPOOL_ISA {
 /// b * gemms_per_block(), and its stages depend on no other block.
 template <class T, Layout L>
 class ConvStages {
-  static_assert(Element<T>, "winopool: the element type must be float, wp::f16 or wp::bf16");
+  static_assert(is_element<T>, "winopool: the element type must be float, wp::f16 or wp::bf16");
 
  public:
   /// `ConvCall`'s post-ops.

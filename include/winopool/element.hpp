@@ -14,8 +14,12 @@ namespace winopool {
 using f16 = Eigen::half;
 using bf16 = Eigen::bfloat16;
 
+/// For assertions, which would print a page of notes about a concept.
 template <class T>
-concept Element = std::same_as<T, float> || std::same_as<T, f16> || std::same_as<T, bf16>;
+inline constexpr bool is_element = std::same_as<T, float> || std::same_as<T, f16> || std::same_as<T, bf16>;
+
+template <class T>
+concept Element = is_element<T>;
 
 template <Element T>
 inline constexpr std::string_view element_name = std::same_as<T, float> ? "f32"

@@ -28,15 +28,21 @@ std::string to_string(I number) {
   return std::to_string(number);
 }
 
-/// Joins text, numbers and anything with a `to_string` into one message.
+template <class Part>
+[[gnu::cold, gnu::noinline]] void append(std::string& text, Part part) {
+  text += to_string(part);
+}
+
+/// Joins text, numbers and anything with a `to_string` into one message. Parts come by value, so that
+/// string literals of every length share one instantiation.
 template <class... Parts>
-[[gnu::cold, gnu::noinline]] std::string concat(const Parts&... parts) {
+[[gnu::cold, gnu::noinline]] std::string concat(Parts... parts) {
   std::string text;
-  ((text += to_string(parts)), ...);
+  (append(text, parts), ...);
   return text;
 }
 
-[[noreturn]] inline void fail(const std::string& reason) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail(const std::string& reason) {
 #ifdef __cpp_exceptions
   throw Error(reason);
 #else

@@ -78,7 +78,7 @@ class Footprint {
   }
 
   /// Tries only the multiples of a term that leave a remainder within the reach of the smaller terms.
-  [[nodiscard]] bool can_sum_to(Index target, Index first) const {
+  [[nodiscard, gnu::noinline]] bool can_sum_to(Index target, Index first) const {
     if (first == count_ || terms_[first].stride == 0) return target == 0;
     Index least = 0;
     Index most = 0;

@@ -117,7 +117,8 @@ class View {
     constexpr Index axes = EigenTensor::NumIndices;
     constexpr bool row_major = static_cast<int>(EigenTensor::Layout) != 0;
     const auto extent = [&](Index axis) {
-      return tensor.dimensions()[detail::to_size(row_major ? axis : axes - 1 - axis)];
+      // Eigen's indices are signed for some tensors and unsigned for others. This widens to either.
+      return tensor.dimensions()[static_cast<unsigned>(row_major ? axis : axes - 1 - axis)];
     };
     Shape shape{.batch = extent(0), .channels = extent(L == nchw ? 1 : axes - 1)};
     for (Index axis = 0; axis < axes - 2; ++axis) shape.spatial.push_back(extent(axis + (L == nchw ? 2 : 1)));
