@@ -4,7 +4,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from toolchain import (
+
+from .toolchain import (
     CLANG,
     CONSUMER,
     GCC_12,

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from toolchain import GCC_12, NEWEST, OLDEST, ROOT, Libraries, run
+
+from .toolchain import GCC_12, NEWEST, OLDEST, ROOT, Libraries, run
 
 PROGRAM = "examples/dispatch/dispatch"
 EMULATED = {"Haswell": "AVX2", "SandyBridge": "SSE", "Opteron_G1": "SSE"}  # the last has only SSE2

@@ -6,7 +6,8 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from toolchain import CLANG, ROOT, compiler, run, write
+
+from .toolchain import CLANG, ROOT, compiler, run, write
 
 INCLUDE = ROOT / "include"
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.hpp"))

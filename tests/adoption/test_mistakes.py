@@ -1,7 +1,8 @@
 """Mistakes that must stop the build with one error that says what is wrong."""
 
 import pytest
-from toolchain import CLANG, GCC_12, attempt, compiler, write
+
+from .toolchain import CLANG, GCC_12, attempt, compiler, write
 
 # The header, the body of a function, and what the error must mention.
 MISTAKES = {
@@ -19,9 +20,9 @@ MISTAKES = {
         "must be float, wp::f16 or wp::bf16",
     ),
     "openmp without its flag": ("winopool/executor.hpp", "wp::openmp();", "compile with -fopenmp"),
-    "no kind": ("pool/options.hpp", "(void)wp::PoolOptions{.kernel = 2};", "Required<winopool::PoolKind>"),
+    "no kind": ("pool/options.hpp", "(void)wp::PoolOptions{.kernel = 2};", "Required() = delete"),
 }
-MOST_LINES = 20
+MOST_LINES = 12
 
 
 def only_error(name: str, source: str, *flags: str) -> str:

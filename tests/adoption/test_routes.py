@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from toolchain import (
+
+from .toolchain import (
     CLANG,
     CONSUMER,
     GCC_12,
@@ -90,7 +91,9 @@ def test_include_flags() -> None:
 
 
 def test_meson_subproject(repository: Path) -> None:
-    wrap = f"[wrap-git]\nurl = {repository.as_uri()}\nrevision = HEAD\n[provide]\ndependency_names = winopool\n"
+    wrap = (
+        f"[wrap-git]\nurl = {repository.as_uri()}\nrevision = HEAD\n[provide]\ndependency_names = winopool\n"
+    )
     write("consumer/subprojects/winopool.wrap", wrap)
     options = ["--warnlevel=0", "--buildtype=plain", f"--pkg-config-path={OLDEST.prefix}/share/pkgconfig"]
     run("meson", "setup", "build", "consumer", "--force-fallback-for=winopool", *options, CXX=GCC_12)

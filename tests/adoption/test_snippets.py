@@ -8,7 +8,8 @@ import re
 from pathlib import Path
 
 import pytest
-from toolchain import CLANG, QUICK_START, ROOT, compiler, run, write
+
+from .toolchain import CLANG, QUICK_START, ROOT, compiler, run, write
 
 OPENCL = ROOT / "docs/opencl.md"  # needs a device, so it is only compiled
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -43,7 +44,9 @@ def fragments_as_program(pages: list[Path]) -> str:
     for page in pages:
         fragments = {line: code for line, code in blocks(page).items() if not is_program(code)}
         top += [line for code in fragments.values() for line in FILE_SCOPE.findall(code)]
-        scopes = [f'{{\n#line {line} "{page}"\n{FILE_SCOPE.sub("", code)}' for line, code in fragments.items()]
+        scopes = [
+            f'{{\n#line {line} "{page}"\n{FILE_SCOPE.sub("", code)}' for line, code in fragments.items()
+        ]
         functions.append("[] {" + "".join(scopes) + "}" * len(scopes) + "}();")
     return "\n".join([*top, "int main() {", *functions, "}\n"])
 

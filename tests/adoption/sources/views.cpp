@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <span>
 #include <unsupported/Eigen/CXX11/Tensor>
+#include <utility>
 #include <vector>
 #include <winopool/view.hpp>
 
