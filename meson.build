@@ -4,7 +4,7 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   license_files: 'LICENSE',
-  meson_version: '>=1.1',
+  meson_version: '>=1.3',
   default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'b_ndebug=true', 'warning_level=3'],
 )
 
@@ -28,6 +28,7 @@ import('pkgconfig').generate(
   requires: ['eigen3 >= 3.4', 'xsimd >= 13'],
   install_dir: get_option('datadir') / 'pkgconfig',
 )
+subdir('cmake')
 
 if not (get_option('tests') or get_option('examples') or get_option('bench'))
   subdir_done()
@@ -60,3 +61,6 @@ foreach part : ['examples', 'bench', 'tests']
     subdir(part)
   endif
 endforeach
+if meson.is_cross_build()
+  subdir('bench/arm')
+endif
