@@ -19,14 +19,22 @@ program_interface = static_library(
   override_options: unoptimised,
 )
 
+opencl = cpp.find_library(
+  'OpenCL',
+  has_headers: 'CL/opencl.hpp',
+  required: get_option('opencl').disable_auto_if(meson.is_cross_build()),
+)
+summary('--device opencl', opencl.found(), bool_yn: true)
+
 program = executable(
   'winopool',
   'program/main.cpp',
   'program/arguments.cpp',
   'program/conv.cpp',
   'program/pool.cpp',
+  opencl.found() ? 'program/opencl.cpp' : 'program/no_opencl.cpp',
   implicit_include_directories: false,
-  dependencies: common_dep,
+  dependencies: [common_dep, opencl],
   link_with: program_interface,
 )
 

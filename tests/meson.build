@@ -35,6 +35,8 @@ foreach name, sources : suites
   endif
 endforeach
 
+subdir('opencl')
+
 if cpp.get_id() == 'clang' and get_option('examples')
   subdir('fuzz')
 endif
@@ -57,6 +59,7 @@ if python.found()
     env: {
       'WINOPOOL': program.full_path(),
       'BENCH': bench.full_path(),
+      'WITH_OPENCL': opencl.found().to_string(),
       'RESNET': has_resnet ? resnet.full_path() : '',
     },
     depends: [program, bench] + (has_resnet ? [resnet] : []),

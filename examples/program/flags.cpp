@@ -65,6 +65,8 @@ void add_conv_flags(CLI::App& command, Flags& flags) {
 void add_pool_flags(CLI::App& command, Flags& flags) {
   PoolFlags& pool = flags.pool;
   command.add_option("--kind", pool.kind, "max, avg-include-pad, avg-exclude-pad or l2")->required();
+  command.add_option("--device", pool.device, "Default: cpu. opencl runs forward on a GPU, if there is one")
+      ->check(CLI::IsMember({"cpu", "opencl"}));
   command.add_flag("--ceil", pool.ceil, "Keep a last window that overhangs the padded input");
   command
       .add_option("--indices", pool.indices,

@@ -29,6 +29,7 @@ struct PoolFlags {
   std::string indices;
   std::string grad_output;
   std::string grad_input;
+  std::string device = "cpu";
 };
 
 struct Flags {

@@ -45,6 +45,7 @@ Summary run_training(const wp::PoolOptions& options, const Activations& input, c
 
 Summary run_pool(const Activations& input, const Flags& flags, Outputs& outputs) {
   const wp::PoolOptions options = pool_options(flags, input.shape);
+  if (flags.pool.device == "opencl") return run_opencl(options, input, flags, outputs);
   return tools::with_format(flags.dtype, flags.layout, [&]<class T, wp::Layout L>() {
     if (!flags.pool.indices.empty() || !flags.pool.grad_output.empty())
       return run_training<T, L>(options, input, flags, outputs);

@@ -14,6 +14,8 @@ namespace program {
 /// Each reads the files that its flags name, and adds its results to `outputs`. `flags.dtype` must be set.
 Summary run_conv(const Activations& input, const Flags& flags, Outputs& outputs);
 Summary run_pool(const Activations& input, const Flags& flags, Outputs& outputs);
+Summary run_opencl(const wp::PoolOptions& options, const Activations& input, const Flags& flags,
+                   Outputs& outputs);
 
 template <class T, wp::Layout L>
 std::string serialise(const wp::Tensor<T, L>& tensor, const Flags& flags) {
