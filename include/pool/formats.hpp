@@ -110,18 +110,15 @@ struct HalfMax {
   [[gnu::always_inline]] static State merge(State a, State b, State c) { return merge(a, merge(b, c)); }
 
   [[gnu::always_inline]] static State halve(State low, State high, bool both) {
-    const auto odd = [](Halves v) WINOPOOL_INLINE {
-      return xsimd::bitwise_cast<std::int16_t>(xsimd::bitwise_cast<std::uint32_t>(v) >> 16);
-    };
     if (both) {
-      low = merge(low, {odd(low.most), odd(low.least)});
-      high = merge(high, {odd(high.most), odd(high.least)});
+      low = merge(low, {odd_down(low.most), odd_down(low.least)});
+      high = merge(high, {odd_down(high.most), odd_down(high.least)});
     }
     return {even_lanes(low.most, high.most), even_lanes(low.least, high.least)};
   }
 
-  template <Index n, class Where>
-  [[gnu::always_inline]] static void finish(Array<State, n>& /*states*/, const Finish& /*how*/,
+  template <class States, class Where>
+  [[gnu::always_inline]] static void finish(States& /*states*/, const Finish& /*how*/,
                                             const Where& /*where*/) {}
 
   template <Index n, class Where>
@@ -136,6 +133,35 @@ struct HalfMax {
     return xsimd::select(least < Halves(0), least, state.most);
   }
 };
+
+#ifdef WINOPOOL_F16_MAX
+/// One operation a tap, where the processor compares f16 itself.
+struct F16Max : HalfMax<f16> {
+  using State = Halves;
+
+  [[gnu::always_inline]] static State empty() { return Halves(minus_infinity); }
+  [[gnu::always_inline]] static State load(const f16* from) { return HalfMax::load(from).most; }
+  [[gnu::always_inline]] static State merge(State a, State b) { return largest_f16(a, b); }
+  [[gnu::always_inline]] static State merge(State a, State b, State c) { return merge(a, merge(b, c)); }
+
+  [[gnu::always_inline]] static State halve(State low, State high, bool both) {
+    const State even = even_lanes(low, high);
+    return both ? merge(even, even_lanes(odd_down(low), odd_down(high))) : even;
+  }
+
+  template <Index n, class Where>
+  [[gnu::always_inline]] static void store(const Array<State, n>& states, Target to, const Where& where) {
+    unrolled<n>([&](Index i)
+                    WINOPOOL_INLINE { states[i].store_unaligned(to.as<std::int16_t>() + where(i)); });
+  }
+};
+#else
+using F16Max = HalfMax<f16>;
+#endif
+
+template <class T>
+using MaxFormat = std::conditional_t<std::same_as<T, float>, Widened<Max, T, T>,
+                                     std::conditional_t<std::same_as<T, f16>, F16Max, HalfMax<T>>>;
 
 template <class F, Index n>
 using States = Array<typename F::State, n>;

@@ -172,9 +172,7 @@ inline constexpr Kernels sum_kernels = kernels_of<Widened<R, In, Out>>(&sum_kern
 
 /// A maximum is exact in its own type.
 template <class T>
-inline constexpr Kernels max_kernels =
-    kernels_of<std::conditional_t<std::same_as<T, float>, Widened<Max, T, T>, HalfMax<T>>,
-               Widened<Max, T, T>>(&max_kernels<T>);
+inline constexpr Kernels max_kernels = kernels_of<MaxFormat<T>, Widened<Max, T, T>>(&max_kernels<T>);
 
 template <Layout L, class T>
 void forward(const Plan& plan, const Grid<const T>& x, const Grid<T>& y, Range tiles, std::byte* scratch) {

@@ -6,6 +6,16 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
+/// Does `n` vectors of a run, from its element `first`.
+template <class F, Index n>
+[[gnu::always_inline]] inline void fold_strip(const typename F::Input* from, Target to, Index first,
+                                              Taps taps, Taps ahead, const Finish& how, Index first_scale) {
+  prefetch<n * F::width>(from + first, ahead);
+  auto states = gather<F, n>(from + first, taps, SideBySide<F>{});
+  F::finish(states, how, SideBySide<F>{first_scale + first});
+  F::store(states, to, SideBySide<F>{first});
+}
+
 /// Runs of a vector or more. What is left after a run's whole strips goes in strips that take one vector from
 /// each of several runs, in order.
 template <class F>
@@ -23,13 +33,12 @@ void fold_dense(const Job& job, Source source, Target to, Taps taps) {
   for (Index turn = 0; turn < inner.count && stripped > 0; ++turn) {
     const auto* const pixel = from + turn * inner.from;
     const Target out = to + turn * inner.to;
-    for (Index next = 0; next < stripped; next += step) {
-      const Index first = std::min(next, run - step);
-      prefetch<step>(pixel + first, ahead);
-      auto states = gather<F, n>(pixel + first, taps, SideBySide<F>{});
-      F::finish(states, how, SideBySide<F>{turn * scales_step + first});
-      F::store(states, out, SideBySide<F>{first});
-    }
+    Index next = 0;
+    if constexpr (doubles_strips && F::common && sizeof(typename F::State) == sizeof(Vec))
+      for (; next + 2 * step <= run; next += 2 * step)
+        fold_strip<F, 2 * n>(pixel, out, next, taps, ahead, how, turn * scales_step);
+    for (; next < stripped; next += step)
+      fold_strip<F, n>(pixel, out, std::min(next, run - step), taps, ahead, how, turn * scales_step);
   }
   const Index last_turn = std::max<Index>(inner.count - n, 0);
   const auto apart = [&](Index pace, Index first = 0) WINOPOOL_INLINE {

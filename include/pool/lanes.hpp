@@ -10,11 +10,17 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 #if defined(WINOPOOL_NEON) || defined(WINOPOOL_SVE)
 
+/// Whether long runs go two strips at a time. Arm has the registers for it, and pays more for each tap's
+/// address: by the model of Neoverse N1, it saves a sixth.
+inline constexpr bool doubles_strips = true;
+
 /// The largest in each lane, or NaN if any is.
 [[gnu::always_inline]] inline Vec largest(Vec a, Vec b) { return xsimd::max(a, b); }
 [[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) { return largest(a, largest(b, c)); }
 
 #else
+
+inline constexpr bool doubles_strips = false;
 
 /// `at_least` keeps only its first operand's NaN. This makes `v` NaN wherever `a` or `b` is.
 [[gnu::always_inline]] inline Vec with_nans_of(Vec v, Vec a, Vec b) {
@@ -83,6 +89,23 @@ template <class Merge>
 /// The bits of f16 or bf16 values, twice as many as a `Vec` holds.
 using Halves = xsimd::batch<std::int16_t, Architecture>;
 
+#if defined(WINOPOOL_SVE) || (defined(WINOPOOL_NEON) && defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC))
+#define WINOPOOL_F16_MAX 1
+[[gnu::always_inline]] inline Halves largest_f16(Halves a, Halves b) {
+#ifdef WINOPOOL_SVE
+  return Halves(
+      svreinterpret_s16(svmax_x(svptrue_b8(), svreinterpret_f16_s16(a.data), svreinterpret_f16_s16(b.data))));
+#else
+  return vreinterpretq_s16_f16(vmaxq_f16(vreinterpretq_f16_s16(a), vreinterpretq_f16_s16(b)));
+#endif
+}
+#endif
+
+/// Moves each odd lane into the even one before it.
+[[gnu::always_inline]] inline Halves odd_down(Halves v) {
+  return xsimd::bitwise_cast<std::int16_t>(xsimd::bitwise_cast<std::uint32_t>(v) >> 16);
+}
+
 /// The even lanes of `low` and then of `high`. xsimd would shuffle 16-bit lanes one by one.
 [[gnu::always_inline]] inline Halves even_lanes(Halves low, Halves high) {
   using Plain [[gnu::vector_size(sizeof(Halves))]] = std::int16_t;
@@ -134,6 +157,12 @@ template <Element T>
   if constexpr (std::same_as<T, bf16>) {
     const Bits bits = xsimd::bitwise_cast<std::uint32_t>(v);
     return store_exact(to, xsimd::bitwise_cast<float>(bits + Bits(0x7fff) + ((bits >> 16) & Bits(1))));
+  }
+#elif defined(WINOPOOL_NEON) && !defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+  if constexpr (std::same_as<T, bf16>) {
+    const Bits bits = xsimd::bitwise_cast<std::uint32_t>(v);
+    return vst1_u16(reinterpret_cast<std::uint16_t*>(to),
+                    vaddhn_u32(bits, Bits(0x7fff) - vtstq_u32(bits, Bits(0x10000))));
   }
 #endif
   store_vec(to, v);

@@ -33,6 +33,10 @@ inline constexpr Index rolled_rows = 16;       ///< in a tile of a tall map, whi
 inline constexpr Index most_workers = 64;      ///< that a large input should keep busy
 inline constexpr Index most_streams = 16;      ///< runs of memory that the hardware prefetches at once
 
+/// The outputs in an NCHW row that pay for its set-up. NEON's strips are too short, by the model of Neoverse
+/// N1.
+inline constexpr Index long_row = isa.name == "NEON" ? 2 * strip : strip;
+
 /// A pyramid level holds, at every pixel, the merge of this many taps of the level below.
 inline constexpr Index radix = 6;
 /// The width from which another level pays.
@@ -173,8 +177,8 @@ struct Plan {
     if (layout == nhwc) return;
     const Index outputs = axes[0].output * axes[1].output * width.output;
     if (outputs == 1 && taps(0) * taps(1) * taps(2) >= lanes) method = Method::planes;
-    const bool long_rows =
-        !width.uneven && (width.stride == 1 ? width.output >= strip : can_halve(width.stride, width.output));
+    const bool long_rows = !width.uneven && (width.stride == 1 ? width.output >= long_row
+                                                               : can_halve(width.stride, width.output));
     // Where there are few outputs, their lanes matter less than transposing the whole input costs.
     const bool shrinks = shape.spatial.volume() >= 16 * lanes * outputs && width.input >= strip;
     transposed = may_transpose && method != Method::planes && !long_rows && !shrinks && !row_fills_lanes() &&
