@@ -20,6 +20,8 @@ typedef struct { Axis axes[3]; Radix channels; Origin x, y; long items; } Job;
 #define PICK(a, depth, height, width) ((Index)((a) == 0 ? (depth) : (a) == 1 ? (height) : (width)))
 #define ABSENT(a) ((a) < 3 - RANK)
 #define EMPTY ((Lanes)(IS_MAX ? -INFINITY : 0.0f))
+// A maximum may take the nearest element in place of padding, if that element is in the window too.
+#define KEEPS_NEAREST(a) (ABSENT(a) || (IS_MAX && DILATION(a) == 1))
 #define SHARES_ROWS (DILATION(1) == 1 && STRIDE(1) < KERNEL(1))
 #if UNROLLED
 #define UNROLL _Pragma("unroll")
@@ -71,7 +73,7 @@ INLINE void store(global Element* to, Lanes value) {
 #if BF16
   const VECTOR(uint) bits = VECTOR(as_uint)(value);
   const VECTOR(uint) rounded = isnan(value) ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u);
-  *(global VECTOR(ushort)*)to = VECTOR(convert_ushort)(rounded >> 16);
+  *(global VECTOR(ushort)*)to = VECTOR(convert_ushort)((IS_MAX ? bits : rounded) >> 16);
 #elif F16 && LANES == 1
   vstore_half(value, 0, to);
 #elif F16
@@ -130,12 +132,13 @@ INLINE void finish(const Job* job, global Element* y, Index d, Index h, Index w,
   const float taps = COUNTS_PADDING ? (float)deep.padded * high.padded * wide.padded
                                     : (float)deep.count * high.count * wide.count;
   y += d * (Index)job->axes[0].y_stride + h * (Index)job->axes[1].y_stride + w * (Index)job->axes[2].y_stride;
+  if (IS_MAX && (deep.count == 0 || high.count == 0 || wide.count == 0)) value = EMPTY;
   store(y, IS_MAX ? value : IS_L2 ? sqrt(value) : value * (1.0f / max(taps, 1.0f)));
 }
 
 #if ROWS > 0
-// A window's taps at height h. Those in the padding load the nearest element and drop it, so nothing branches
-// and all loads are in flight together.
+// A window's taps at height h. Those in the padding load the nearest element, so nothing branches and all
+// loads are in flight together.
 INLINE Lanes fold_row(const Job* job, global const Element* x, Index front, Index h, Index left) {
   const Index row = ABSENT(1) ? 0 : clamp(h, (Index)0, (Index)job->axes[1].input - 1);
   Lanes result = EMPTY;
@@ -146,10 +149,11 @@ INLINE Lanes fold_row(const Job* job, global const Element* x, Index front, Inde
     UNROLL for (int k = 0; k < KERNEL(2); ++k) {
       const Index w = left + k * DILATION(2), column = clamp(w, (Index)0, (Index)job->axes[2].input - 1);
       const Lanes value = load(x + (line + column * (CHANNELS_LAST ? (Index)job->axes[2].x_stride : 1)));
-      result = merge(result, column == w && (ABSENT(0) || plane == d) ? value : EMPTY);
+      const Lanes tap = (KEEPS_NEAREST(0) || plane == d) && (KEEPS_NEAREST(2) || column == w) ? value : EMPTY;
+      result = UNROLLED && i + k == 0 ? tap : merge(result, tap);
     }
   }
-  return ABSENT(1) || row == h ? result : EMPTY;
+  return KEEPS_NEAREST(1) || row == h ? result : EMPTY;
 }
 
 kernel void OWN(strips)(global const Element* restrict x, global Element* restrict y, const Job job) {
@@ -167,7 +171,8 @@ kernel void OWN(strips)(global const Element* restrict x, global Element* restri
     const Index h = top + (SHARES_ROWS ? j : j / step * STRIDE(1) + j % step * DILATION(1));
     const Lanes row = fold_row(&job, x + place.x, front, h, left);
     _Pragma("unroll") for (int r = 0; r < ROWS; ++r)
-      if (j >= r * step && j < r * step + KERNEL(1)) results[r] = merge(results[r], row);
+      if (j >= r * step && j < r * step + KERNEL(1))
+        results[r] = j == r * step ? row : merge(results[r], row);
   }
   _Pragma("unroll") for (int r = 0; r < ROWS; ++r)
     if (place.at[1] * ROWS + r < (Index)job.axes[1].output)

@@ -46,6 +46,7 @@ TEST_CASE("dilated windows, and those with no element, match the CPU") {
   const std::vector<wp::Extents> volumes{{1, 1, 1}, {4, 9, 7}};
   check<F32Nhwc>(
       {{.kind = max, .kernel = 2, .stride = {1, 1, 2}, .padding = wide, .dilation = {2, 3, 2}}, volumes});
+  check<Bf16Nhwc>({{.kind = max, .kernel = 3, .stride = {1, 2, 1}, .padding = wide}, volumes});
   check<Bf16Nchw>({{.kind = avg_exclude_pad, .kernel = {3, 2, 2}, .stride = 1, .padding = wide}, volumes});
   check<F16Nchw>({{.kind = max, .kernel = 300, .stride = 97, .padding = 700, .dilation = 2}, {{1}, {1000}}});
   check<F32Nchw>(
