@@ -12,7 +12,7 @@ Flags parse_flags(int argc, char** argv) {
     return app.add_option(name, path, help)->type_name("FILE");
   };
   add_file("model", flags.model, "model.safetensors of timm/resnet18.a1_in1k")->required();
-  add_file("image", flags.image, "A photo, or a preprocessed .npy of shape (1, 3, H, W)")->required();
+  add_file("image", flags.image, "A JPEG, a PNG, or a preprocessed .npy of shape (1, 3, H, W)")->required();
   add_file("--labels", flags.labels, "The classes' names, one on each line");
   add_file("--save-input", flags.save_input, "Write the preprocessed image as .npy");
   add_file("--save-logits", flags.save_logits, "Write the logits as .npy");

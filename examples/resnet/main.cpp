@@ -63,7 +63,7 @@ void print_times(const std::vector<Layer>& layers, const std::vector<double>& ti
 void print_top_five(const std::vector<float>& logits, const std::vector<std::string>& labels) {
   std::vector<std::size_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return logits[i]; });
+  std::ranges::sort(order, std::greater(), [&](std::size_t i) { return logits[i]; });
   const auto odds = [&](float logit) { return std::exp(logit - logits[order[0]]); };
   const double total = std::transform_reduce(logits.begin(), logits.end(), 0.0, std::plus(), odds);
   for (const std::size_t i : std::span(order).first(std::min<std::size_t>(5, order.size())))

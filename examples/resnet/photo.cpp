@@ -20,6 +20,9 @@ constexpr double crop_fraction = 0.95;
 constexpr std::array mean{0.485F, 0.456F, 0.406F};
 constexpr std::array deviation{0.229F, 0.224F, 0.225F};
 
+constexpr std::string_view jpeg_signature = "\xFF\xD8";
+constexpr std::string_view png_signature = "\x89PNG";
+
 using Pixel = std::array<unsigned char, 3>;
 
 struct Photo {
@@ -34,6 +37,9 @@ const unsigned char* bytes(std::string_view text) {
 
 /// Grey is repeated into the three colours, and alpha is dropped.
 Photo decode(std::string_view file) {
+  // stb reads more formats, but does not notice when they are cut short.
+  if (!file.starts_with(jpeg_signature) && !file.starts_with(png_signature))
+    throw std::runtime_error("it is not a JPEG, PNG or .npy file");
   if (file.size() > INT_MAX) throw std::runtime_error("it is larger than 2 GiB");
   int width = 0;
   int height = 0;
@@ -41,7 +47,7 @@ Photo decode(std::string_view file) {
       stbi_load_from_memory(bytes(file), int(file.size()), &width, &height, nullptr, STBI_rgb),
       stbi_image_free);
   if (!decoded || width < 1 || height < 1)
-    throw std::runtime_error("it is not a whole JPEG, PNG, BMP, GIF or PNM image");
+    throw std::runtime_error("it is damaged, cut short, or of a kind that stb cannot decode");
   const auto* pixels = static_cast<const Pixel*>(decoded.get());
   return {width, height, {pixels, pixels + std::ptrdiff_t{width} * height}};
 }
@@ -49,7 +55,7 @@ Photo decode(std::string_view file) {
 /// EXIF's orientation, in which 1 is upright.
 int orientation(std::string_view file) {
   // libexif finds a JPEG's data itself. A PNG's needs the signature that it would have in a JPEG.
-  const std::size_t chunk = file.starts_with("\x89PNG") ? file.find("eXIf") : file.npos;
+  const std::size_t chunk = file.starts_with(png_signature) ? file.find("eXIf") : file.npos;
   const std::string source =
       chunk == file.npos ? std::string(file) : std::string("Exif\0\0", 6).append(file.substr(chunk + 4));
   const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(

@@ -158,7 +158,9 @@ def test_refuses_a_bad_image_or_labels(resnet: Program, weights: Path) -> None:
     for name in "cut.jpg", "cut.png":
         photo(64, 64).save(name)
         os.truncate(name, Path(name).stat().st_size - 200)
-        assert f"cannot read {name}: it is not a whole JPEG" in resnet.refusal(f"{weights} {name}")
+        assert f"cannot read {name}: it is damaged, cut short" in resnet.refusal(f"{weights} {name}")
+    photo(64, 64).save("a.bmp")
+    assert "not a JPEG, PNG or .npy" in resnet.refusal(f"{weights} a.bmp")
     saved("nhwc", 1, 8, 8, 3)
     assert "(1, 3, height, width)" in resnet.refusal(f"{weights} nhwc.npy")
     saved("x", 1, 3, 8, 8)
