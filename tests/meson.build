@@ -9,7 +9,9 @@ suites = {
     'conv/refusals.cpp',
     'conv/stages.cpp',
   ],
-  'stress': ['stress/allocation.cpp', 'stress/large.cpp', 'stress/memory.cpp', 'stress/threads.cpp'],
+  # Apart, because it replaces operator new.
+  'allocation': ['stress/allocation.cpp'],
+  'stress': [ 'stress/large.cpp', 'stress/memory.cpp', 'stress/threads.cpp'],
   'pool': ['pool/forward.cpp', 'pool/rules.cpp', 'pool/training.cpp'],
 }
 
