@@ -29,14 +29,15 @@ std::string to_string(I number) {
 }
 
 template <class Part>
-[[gnu::cold, gnu::noinline]] void append(std::string& text, Part part) {
+[[gnu::cold, gnu::noinline]] void append(std::string& text, const Part& part) {
   text += to_string(part);
 }
 
 /// Joins text, numbers and anything with a `to_string` into one message. Parts come by value, so that
 /// string literals of every length share one instantiation.
 template <class... Parts>
-[[gnu::cold, gnu::noinline]] std::string concat(Parts... parts) {
+[[gnu::cold, gnu::noinline]] std::string concat(
+    Parts... parts) {  // NOLINT(performance-unnecessary-value-param)
   std::string text;
   (append(text, parts), ...);
   return text;
