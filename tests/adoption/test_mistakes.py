@@ -1,5 +1,7 @@
 """Mistakes that must stop the build with one error that says what is wrong."""
 
+import re
+
 import pytest
 
 from .toolchain import CLANG, GCC_12, attempt, compiler, write
@@ -23,6 +25,7 @@ MISTAKES = {
     "no kind": ("pool/options.hpp", "(void)wp::PoolOptions{.kernel = 2};", "Required() = delete"),
 }
 MOST_LINES = 12
+INCLUDE_CHAIN = re.compile(r"(In file included| +) from ")
 
 
 def only_error(name: str, source: str, *flags: str) -> str:
@@ -30,7 +33,8 @@ def only_error(name: str, source: str, *flags: str) -> str:
     command = [*compiler(name), "-w", *flags, "-fsyntax-only", write("mistake.cpp", source)]
     output = attempt(*command, LC_ALL="C").stdout
     assert output.count("error:") == 1, output
-    assert len(output.splitlines()) <= MOST_LINES, output
+    lines = [line for line in output.splitlines() if not INCLUDE_CHAIN.match(line)]
+    assert len(lines) <= MOST_LINES, output
     return output
 
 
