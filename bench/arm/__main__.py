@@ -4,6 +4,7 @@ A run with neither --name nor --setting regenerates the tables of docs/arm.md.
 """
 
 import argparse
+import math
 import os
 import re
 import sys
@@ -16,6 +17,7 @@ from bench.arm.tables import Models, tables
 from bench.peers.layer import Layer, read_layers
 
 GENERATED = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+SLOW_PRODUCTS = 10**9  # a convolution with more takes QEMU about ten seconds for each setting
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,6 +42,13 @@ def select_layers(patterns: list[str]) -> list[Layer]:
     ]
 
 
+def usual_settings(layer: Layer) -> list[str]:
+    if layer.kind != "conv":
+        return list(SETTINGS)
+    products = math.prod((layer.channels, layer.filters, *layer.kernel, *layer.output_size))
+    return ["acl", "neon"] if products > SLOW_PRODUCTS else [name for name in SETTINGS if name != "training"]
+
+
 def describe(title: str, modelled: Model, hot: int) -> str:
     """The blocks that it lists are priced for the first core."""
     cycles = "".join(f" {core.name} {total(blocks):>11,.0f}" for core, blocks in modelled.blocks.items())
@@ -58,12 +67,14 @@ def main() -> None:
     if not layers:
         sys.exit(f"no batch-1 layer of the groups 3x3 and 2d matches {' '.join(arguments.name)}")
 
+    if "training" in (arguments.setting or []) and any(layer.kind == "conv" for layer in layers):
+        sys.exit("--setting training is for pooling only: add --name 2d")
+
     def model_layer(layer: Layer) -> Models:
         models = {}
-        for name in arguments.setting or SETTINGS:
-            if name != "training" or layer.kind != "conv":
-                models[name] = model(layer, SETTINGS[name])
-                print(describe(f"{layer.name} {name}", models[name], arguments.hot), flush=True)
+        for name in arguments.setting or usual_settings(layer):
+            models[name] = model(layer, SETTINGS[name])
+            print(describe(f"{layer.name} {name}", models[name], arguments.hot), flush=True)
         return models
 
     build_plugin()

@@ -71,10 +71,11 @@ def peak(results: Results) -> str:
 
 def tables(conv: Results, pool: Results) -> dict[str, str]:
     """By the name of the marker that each follows in the page."""
+    smaller = {name: models for name, models in conv.items() if "sve" in models}
     return {
         "conv": beside_acl(conv, "M ", 1e6),
-        "conv-peak": peak(conv),
-        "conv-variants": variants(conv),
+        "conv-peak": peak(smaller),
+        "conv-variants": variants(smaller),
         "pool": beside_acl(pool, "k ", 1e3),
         "pool-variants": variants(pool),
         "training": by_layer(pool, {core.name: ratio("training", "neon", core) for core in (N1, V1)}),
