@@ -6,6 +6,7 @@
 
 #include "pool/fold.hpp"
 #include "pool/geometry.hpp"
+#include "winopool/executor.hpp"
 #include "winopool/memory.hpp"
 #include "winopool/view.hpp"
 
@@ -237,6 +238,14 @@ struct Plan {
       slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, 4 * strip), strip));
   }
 
+  /// A job that can keep every worker busy needs two tiles for each, or some would get twice the others'
+  /// work.
+  void split_bands() {
+    if (useful_workers(cycles(), most_workers) < most_workers) return;
+    while (tiles() < 2 * most_workers && tile[2] >= 2 * std::max(least(2, 4), strip / slab))
+      tile[2] = ceil_div(tile[2], 2);
+  }
+
   void choose_tile() {
     const bool rolls = method == Method::rolling;
     const Index budget = banded() || transposed ? tile_bytes / partial_bytes : streamed_elements;
@@ -260,6 +269,7 @@ struct Plan {
     tile[0] = transposed ? even(axes[0].output, least(0, 4)) : 1;
     if (layout == nhwc) split_channels();
     stack = 1;
+    if (banded()) split_bands();
     if (layout == nchw && !banded() && !transposed && tiles(0) * tiles(1) * tiles(2) == 1) {
       const Index planes = budget / shape.spatial.volume();
       stack = even(shape.channels, planes, method == Method::planes && planes > 1 ? lanes : 1);
