@@ -29,7 +29,8 @@ foreach name, sources : suites
     dependencies: [common_dep, catch2, dependency('threads')],
     link_with: catch2_main,
     # The operators come optimised from common_dep. This level keeps the references quick under QEMU.
-    override_options: ['optimization=1'],
+    # One translation unit, because most of a test file's compile time goes on its includes.
+    override_options: ['optimization=1', 'unity=on', 'unity_size=100'],
   )
   test(name, suite, timeout: 600)
   if name == 'core' and meson.is_cross_build() and sve_bits not in ['', '0']
