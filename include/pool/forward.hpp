@@ -121,13 +121,13 @@ inline TapList taps_ahead(const Plan& plan, const Source& x, const Volume& step)
     fresh.edges[axis] = {std::min(along.stride, plan.taps(axis)), step[axis]};
     distance += (plan.taps(axis) - fresh.edges[axis].count) * step[axis];
   }
-  // Several planes at once give the hardware enough streams to use all of the bandwidth.
-  if (fresh.edges[0].count > 1 || fresh.size() > most_streams) return {};
+  if (fresh.size() > most_streams) return {};
   // A fixed distance would run off the end of a row into one that is being read already.
   const Index next_row = fresh.edges[1].count * step[1];
   const Index row_bytes = next_row * x.size;
-  const bool by_rows = plan.axes[1].output > 1 && row_bytes > prefetch_bytes && row_bytes < isa.l2_bytes / 8;
-  distance += by_rows ? next_row : prefetch_bytes / x.size;
+  const bool long_rows = plan.axes[1].output > 1 && row_bytes > prefetch_bytes;
+  const Index streams = long_rows ? fresh.edges[1].count : 1;
+  distance += long_rows && row_bytes < isa.l2_bytes / 8 ? next_row : prefetch_bytes / streams / x.size;
   return TapList(fresh, distance);
 }
 

@@ -29,7 +29,7 @@ inline constexpr double bytes_per_cycle = 16;  ///< from the shared cache
 inline constexpr Index tile_bytes = 16384;     ///< in a band or a transposed tile: half of an L1 cache
 inline constexpr Index streamed_elements =
     16384;                                     ///< in a tile without scratch: enough to pay for its set-up
-inline constexpr Index prefetch_bytes = 1024;  ///< how far ahead, in inputs that come from main memory
+inline constexpr Index prefetch_bytes = 2048;  ///< how far ahead, in inputs that come from main memory
 inline constexpr Index rolled_rows = 16;       ///< in a tile of a tall map, which reads two more
 inline constexpr Index most_workers = 64;      ///< that a large input should keep busy
 inline constexpr Index most_streams = 16;      ///< runs of memory that the hardware prefetches at once
