@@ -30,12 +30,11 @@ inline double gemm_cycles(const Panels& panels, double rows, Index terms) {
 /// Cycles for GEMMs that take `compute` cycles on their own, while their weights stream in `passes` times.
 inline double streaming_cycles(double compute, Index floats, double passes) {
   constexpr double cache_bytes_per_cycle = 20;
-  constexpr double memory_bytes_per_cycle = 8;
+
   const double bytes = real(floats) * sizeof(float);
   if (bytes < real(isa.l2_bytes) / 2) return compute;
   const double missed = std::clamp(bytes / shared_cache_bytes - 1, 0.0, 1.0);
-  const double stream =
-      passes * bytes * ((1 - missed) / cache_bytes_per_cycle + missed / memory_bytes_per_cycle);
+  const double stream = passes * bytes * ((1 - missed) / cache_bytes_per_cycle + missed / isa.memory_rate);
   return std::max(compute, stream) + 0.1 * std::min(compute, stream);  // prefetching hides the rest
 }
 
