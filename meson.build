@@ -48,6 +48,11 @@ elif march != ''
 endif
 
 openmp = dependency('openmp')
+opencl = cpp.find_library(
+  'OpenCL',
+  has_headers: 'CL/opencl.hpp',
+  required: get_option('opencl').disable_auto_if(meson.is_cross_build()),
+)
 if get_option('examples') or get_option('bench')
   cli11 = dependency('CLI11', version: '>=2.1', include_type: 'system')
 endif

@@ -25,11 +25,6 @@ bench = executable(
 
 executable('accuracy', 'accuracy.cpp', dependencies: common_dep)
 
-opencl = cpp.find_library(
-  'OpenCL',
-  has_headers: 'CL/opencl.hpp',
-  required: get_option('opencl').disable_auto_if(meson.is_cross_build()),
-)
 if opencl.found()
   executable(
     'opencl',

@@ -19,11 +19,6 @@ program_interface = static_library(
   override_options: unoptimised,
 )
 
-opencl = cpp.find_library(
-  'OpenCL',
-  has_headers: 'CL/opencl.hpp',
-  required: get_option('opencl').disable_auto_if(meson.is_cross_build()),
-)
 summary('--device opencl', opencl.found(), bool_yn: true)
 
 program = executable(

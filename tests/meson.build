@@ -63,6 +63,7 @@ if python.found()
       'WINOPOOL': program.full_path(),
       'BENCH': bench.full_path(),
       'WITH_OPENCL': opencl.found().to_string(),
+      'TEST_OPENCL': get_option('opencl').enabled().to_string(),
       'RESNET': has_resnet ? resnet.full_path() : '',
     },
     depends: [program, bench] + (has_resnet ? [resnet] : []),

@@ -1,9 +1,5 @@
-opencl = cpp.find_library(
-  'OpenCL',
-  has_headers: 'CL/opencl.hpp',
-  required: get_option('opencl').disable_auto_if(meson.is_cross_build()),
-)
-if not opencl.found()
+# These need a device as well as the library, so they run only on request.
+if not get_option('opencl').enabled()
   subdir_done()
 endif
 

@@ -11,7 +11,7 @@ from running import Program, saved
 BUILT = os.environ.get("WITH_OPENCL") == "true"
 POOL = "pool --input x.npy --output y.npy --kind max --kernel 2 --device opencl"
 
-needs_opencl = pytest.mark.skipif(not BUILT, reason="built without OpenCL")
+needs_opencl = pytest.mark.skipif(os.environ.get("TEST_OPENCL") != "true", reason="needs -Dopencl=enabled")
 
 
 @needs_opencl
