@@ -119,6 +119,7 @@ Refusal Pool<T, L>::check(View<const T, L> x, View<T, L> y, const Call& call) co
   if (auto refusal = detail::check_disjoint({{"output", y}, {"workspace", call.workspace}}, {{"input", x}}))
     return refusal;
   if (call.argmax.record_ != nullptr) return (this->*call.argmax.check_)(x, y, call);
+  if (call.workspace.data() == nullptr) return {};
   return detail::Scratch::check(
       call.workspace, workspace_bytes(Plan(options_, x.shape(), L, sizeof(T)), call.executor.workers()));
 }
@@ -225,7 +226,7 @@ Shape Pool<T, L>::output_shape(const Shape& input) const {
 template <class T, Layout L>
 std::size_t Pool<T, L>::workspace_bytes(const Shape& input, int threads) const {
   detail::require(detail::check_pooling(options_, input));
-  if (threads < 1) detail::fail(detail::concat("threads is ", threads, ", but must be 1 or more"));
+  detail::require(detail::check_threads(threads));
   return workspace_bytes(Plan(options_, input, L, sizeof(T)), threads);
 }
 
