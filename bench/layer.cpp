@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <limits>
 #include <map>
 
+#include "bench/inputs.hpp"
 #include "tools/common/format.hpp"
 #include "tools/common/text.hpp"
 #include "tools/common/values.hpp"
@@ -78,17 +80,6 @@ bool is_selected(const Layer& layer, const Settings& settings) {
   return allows(settings.groups, layer.group) && allows(settings.names, layer.name);
 }
 
-/// Zeroes every channel of all but one pixel in 20.
-void make_sparse(std::vector<float>& values, const wp::Shape& shape, bool channels_last) {
-  const auto channels = static_cast<std::size_t>(shape.channels);
-  const auto plane = static_cast<std::size_t>(shape.spatial.volume());
-  std::mt19937 engine(4);
-  std::vector<bool> kept;
-  while (kept.size() < values.size() / channels) kept.push_back(engine() % 20 == 0);
-  for (std::size_t i = 0; i < values.size(); ++i)
-    if (!kept[channels_last ? i / channels : i / (channels * plane) * plane + i % plane]) values[i] = 0;
-}
-
 }  // namespace
 
 std::vector<Layer> read_layers(const Settings& settings) {
@@ -117,17 +108,15 @@ std::vector<Layer> read_layers(const Settings& settings) {
 
 Operands random_operands(const Layer& layer, const Settings& settings) {
   Operands operands;
-  operands.input = tools::normal_values(layer.input.size(), 1);
   if (layer.is_conv()) {
     const float unit_outputs = 1 / std::sqrt(static_cast<float>(layer.terms()));
     operands.weights = tools::normal_values(layer.output.channels * layer.terms(), 2, unit_outputs);
     operands.bias = tools::normal_values(layer.output.channels, 3, 0.1F);
   }
   if (settings.training) operands.gradient = tools::normal_values(layer.output.size(), 5);
-  if (settings.input == "relu")
-    for (float& value : operands.input) value = std::max(value, 0.0F);
-  if (settings.input == "sparse") make_sparse(operands.input, layer.input, settings.layout == "nhwc");
   tools::with_element(settings.dtype, [&]<class T>() {
+    const auto largest = static_cast<float>(std::numeric_limits<T>::max());
+    operands.input = make_input(settings.input, layer.input, settings.layout == "nhwc", largest);
     for (auto* values : {&operands.input, &operands.weights, &operands.bias, &operands.gradient})
       for (float& value : *values) value = static_cast<float>(T(value));
   });

@@ -28,8 +28,8 @@ Settings parse_settings(int argc, char** argv) {
       ->check(CLI::IsMember({"compare", "sweep", "setup"}));
   app.add_option("--layout", settings.layout)->check(CLI::IsMember({"nchw", "nhwc"}));
   app.add_option("--dtype", settings.dtype)->check(CLI::IsMember({"f32", "f16", "bf16"}));
-  app.add_option("--input", settings.input, "relu zeroes the negative values, and sparse 95% of the pixels")
-      ->check(CLI::IsMember({"normal", "relu", "sparse"}));
+  app.add_option("--input", settings.input, "The kind of data: docs/tools.md describes each")
+      ->check(CLI::IsMember({"normal", "relu", "sparse", "heatmap", "spikes", "dark", "offset", "wild"}));
   app.add_option("--threads", settings.threads)->check(CLI::Range(1, 1024));
   app.add_option("--budget", settings.budget_ms, "Milliseconds of timing per layer")
       ->check(CLI::NonNegativeNumber);

@@ -40,6 +40,13 @@ def test_compare(bench: Program, layers: str, column: str, flags: str) -> None:
             )
 
 
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("kind", ["heatmap", "spikes", "dark", "offset", "wild", "wild --dtype f16"])
+def test_every_kind_of_input_passes_the_check(bench: Program, kind: str, layout: str) -> None:
+    rows = results(bench, CONV, f"--input {kind} --layout {layout}")
+    assert [row["name"] for row in rows] == ["square", "grouped", "volume"]
+
+
 def test_sweep_tries_only_what_applies(bench: Program) -> None:
     square, strided = results(bench, CONV, "--mode sweep --group a")
     assert all(choice in square["forced"] for choice in ("direct=", "2x2=", "4x6=", "6x6="))
