@@ -30,7 +30,7 @@ TEST_CASE("A ((G g) * (B d)) is the correlation of g and d, for every size", "[k
       detail::transform_output(pass, n - taps + 1);
       INFO(n << " points, " << taps << " taps");
       for (Index i = 0; i + taps <= n; ++i)
-        CHECK((v.col(i) - d.middleCols(i, taps).lazyProduct(g)).cwiseAbs().maxCoeff() < 1e-4F);
+        CHECK(((v.col(i) - d.middleCols(i, taps).lazyProduct(g)).array().abs() < 1e-4F).all());
     }
   }
 }
