@@ -27,6 +27,7 @@ program = executable(
   'program/arguments.cpp',
   'program/conv.cpp',
   'program/pool.cpp',
+  'program/source.cpp',
   opencl.found() ? 'program/opencl.cpp' : 'program/no_opencl.cpp',
   implicit_include_directories: false,
   dependencies: [common_dep, opencl],

@@ -2,42 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
+#include <utility>
 
-#include "examples/program/files.hpp"
-#include "examples/program/npy.hpp"
+#include "tools/common/conv.hpp"
 #include "tools/common/names.hpp"
+#include "tools/common/pool.hpp"
 #include "tools/common/text.hpp"
-#include "tools/common/values.hpp"
 
 namespace program {
 namespace {
 
-using Numbers = std::vector<wp::Index>;
-
-npy::Array read_array(const std::string& path) try {
-  return npy::parse(read_file(path));
-} catch (const std::runtime_error& error) {
-  throw std::runtime_error("cannot read " + path + ": " + error.what());
-}
-
-/// Takes the first two numbers as batch and channels. `source` names them in an error.
-wp::Shape to_shape(const std::string& source, const Numbers& numbers) {
-  if (numbers.size() < 3 || numbers.size() > 5)
-    throw std::invalid_argument(source + " has " + std::to_string(numbers.size()) +
-                                " axes, but needs 3 to 5: two and then the spatial ones");
-  if (numbers[0] < 0 || *std::min_element(numbers.begin() + 1, numbers.end()) < 1)
-    throw std::invalid_argument(source + " has an empty or negative axis");
-  const wp::Shape shape{numbers[0], numbers[1], Numbers(numbers.begin() + 2, numbers.end())};
-  if (shape.size() > wp::max_elements) throw std::invalid_argument(source + " is too large");
-  return shape;
-}
-
 std::vector<float> read_per_filter(const std::string& what, const std::string& path, wp::Index filters) {
-  std::vector<float> values = read_array(path).values;
-  if (std::ssize(values) != filters)
-    throw std::invalid_argument(what + " " + path + " has " + std::to_string(values.size()) +
+  Source file(path);
+  if (std::cmp_not_equal(file.size(), filters))
+    throw std::invalid_argument(what + " " + path + " has " + std::to_string(file.size()) +
                                 " values, but there are " + std::to_string(filters) + " filters");
-  return values;
+  return file.values();
 }
 
 /// Empty for a flag that was not given.
@@ -79,8 +60,7 @@ wp::Activation to_activation(const std::string& text, wp::Index filters) {
 }
 
 /// Weights have the axes of an NCHW tensor: filters, then a group's channels, then the kernel.
-Activations read_weights(const Flags& flags, const wp::Shape& input) {
-  if (flags.conv.filters == 0) return read_activations(flags.conv.weights, "nchw");
+Source random_weights(const Flags& flags, const wp::Shape& input) {
   if (input.channels % flags.conv.groups != 0)
     throw std::invalid_argument("--groups " + std::to_string(flags.conv.groups) +
                                 " does not divide the input's " + std::to_string(input.channels) +
@@ -88,61 +68,32 @@ Activations read_weights(const Flags& flags, const wp::Shape& input) {
   Numbers axes = tools::to_numbers<wp::Index>("--kernel", flags.kernel, ',');
   if (axes.size() == 1) axes.resize(static_cast<std::size_t>(input.rank()), axes[0]);
   axes.insert(axes.begin(), {flags.conv.filters, input.channels / flags.conv.groups});
-  const wp::Shape shape = to_shape("the filter bank of --filters and --kernel", axes);
+  const std::string name = "the filter bank of --filters and --kernel";
+  const wp::Shape shape = to_shape(name, axes);
   const float unit_outputs = 1 / std::sqrt(static_cast<float>(shape.channels * shape.spatial.volume()));
-  return {shape, tools::normal_values(shape.size(), 2, unit_outputs)};
+  return {name, axes, 2, unit_outputs};
 }
 
-std::vector<std::size_t> file_axes(const wp::Shape& shape, const Flags& flags) {
-  std::vector<std::size_t> axes(shape.spatial.begin(), shape.spatial.end());
-  axes.insert(flags.layout == "nhwc" ? axes.end() : axes.begin(), static_cast<std::size_t>(shape.channels));
-  axes.insert(axes.begin(), static_cast<std::size_t>(shape.batch));
-  return axes;
+wp::FilterShape to_filter_shape(const Source& weights) {
+  const wp::Shape shape = weights.shape();
+  return {.outputs = shape.batch, .inputs = shape.channels, .kernel = shape.spatial};
 }
 
-}  // namespace
-
-Activations read_activations(const std::string& path, std::string_view layout) {
-  npy::Array array = read_array(path);
-  Numbers axes(array.shape.begin(), array.shape.end());
-  if (layout == "nhwc" && axes.size() > 2) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
-  return {to_shape(path, axes), std::move(array.values), array.is_f16};
+/// The options that decide which inputs fit.
+wp::ConvOptions layer_options(const Flags& flags, const wp::FilterShape& filters, const wp::Shape& input) {
+  return {.stride = to_extents("--stride", flags.stride.empty() ? "1" : flags.stride),
+          .padding = to_padding(flags.padding, filters.kernel.size()),
+          .dilation = to_extents("--dilation", flags.dilation),
+          .groups = flags.conv.groups,
+          .typical_input = input};
 }
 
-Activations read_input(const Flags& flags) {
-  if (flags.shape.empty()) return read_activations(flags.input, flags.layout);
-  const wp::Shape shape = to_shape("--shape", tools::to_numbers<wp::Index>("--shape", flags.shape, ','));
-  return {shape, tools::normal_values(shape.size(), 1)};
-}
-
-std::string serialise(Activations activations, const Flags& flags) {
-  return npy::serialise(
-      {file_axes(activations.shape, flags), std::move(activations.values), activations.is_f16});
-}
-
-std::string serialise(const wp::Shape& shape, std::span<const std::int64_t> indices, const Flags& flags) {
-  return npy::serialise("<i8", file_axes(shape, flags), std::as_bytes(indices));
-}
-
-ConvArguments conv_arguments(const Flags& flags, const wp::Shape& input) {
-  const ConvFlags& conv = flags.conv;
-  Activations weights = read_weights(flags, input);
-  const wp::Index filters = weights.shape.batch;
-  ConvArguments arguments{
-      .filter_shape = {.outputs = filters, .inputs = weights.shape.channels, .kernel = weights.shape.spatial},
-      .weights = std::move(weights.values),
-      .options = {.stride = to_extents("--stride", flags.stride.empty() ? "1" : flags.stride),
-                  .padding = to_padding(flags.padding, input.rank()),
-                  .dilation = to_extents("--dilation", flags.dilation),
-                  .groups = conv.groups,
-                  .activation = to_activation(conv.activation, filters),
-                  .typical_input = input,
-                  .algorithm = tools::to_algorithm(conv.algorithm),
-                  .tile = to_extents("--tile", conv.tile)}};
-  if (conv.max_packed_bytes) arguments.options.max_packed_bytes = *conv.max_packed_bytes;
-  if (!conv.bias.empty()) arguments.bias = read_per_filter("bias", conv.bias, filters);
-  if (!conv.residual.empty()) arguments.residual = read_activations(conv.residual, flags.layout);
-  return arguments;
+void check_conv(const wp::FilterShape& shape, const wp::ConvOptions& options, const Flags& flags) {
+  const float unread = 0;  // the check looks at no weight
+  const wp::Refusal refusal = tools::with_format(flags.dtype, flags.layout, [&]<class T, wp::Layout L>() {
+    return wp::Conv<T, L>::check(wp::Filters<float>(&unread, shape), {}, options);
+  });
+  if (refusal) throw wp::Error(*refusal);
 }
 
 wp::PoolOptions pool_options(const Flags& flags, const wp::Shape& input) {
@@ -153,6 +104,69 @@ wp::PoolOptions pool_options(const Flags& flags, const wp::Shape& input) {
           .dilation = to_extents("--dilation", flags.dilation),
           .ceil_mode = flags.pool.ceil,
           .adaptive = to_extents("--adaptive", flags.pool.global ? "1" : flags.pool.adaptive)};
+}
+
+}  // namespace
+
+Source open_input(const Flags& flags) {
+  if (flags.shape.empty()) return Source(flags.input, flags.layout);
+  return {"--shape", tools::to_numbers<wp::Index>("--shape", flags.shape, ','), 1};
+}
+
+Source open_like_output(const std::string& flag, const std::string& path, const wp::Shape& output,
+                        const Flags& flags) {
+  Source file(path, flags.layout);
+  file.check_shape([&](const wp::Shape& shape) {
+    if (shape != output)
+      throw std::invalid_argument(flag + " " + path + " has shape " + to_string(shape) +
+                                  ", but the output has " + to_string(output));
+  });
+  return file;
+}
+
+ConvArguments conv_arguments(const Flags& flags, const Source& input) {
+  const ConvFlags& conv = flags.conv;
+  std::optional<Source> file;
+  if (conv.filters == 0) file.emplace(conv.weights);
+  const std::optional<wp::FilterShape> given = file ? std::optional(to_filter_shape(*file)) : std::nullopt;
+  input.check_shape([&](const wp::Shape& shape) {
+    const wp::FilterShape bank = given ? *given : to_filter_shape(random_weights(flags, shape));
+    check_conv(bank, layer_options(flags, bank, shape), flags);
+  });
+
+  const wp::Shape shape = input.shape();
+  Source weights = file ? std::move(*file) : random_weights(flags, shape);
+  const wp::FilterShape bank = to_filter_shape(weights);
+  wp::ConvOptions options = layer_options(flags, bank, shape);
+  options.activation = to_activation(conv.activation, bank.outputs);
+  options.algorithm = tools::to_algorithm(conv.algorithm);
+  options.tile = to_extents("--tile", conv.tile);
+  if (conv.max_packed_bytes) options.max_packed_bytes = *conv.max_packed_bytes;
+  check_conv(bank, options, flags);
+
+  const wp::detail::Window window{bank.kernel, options.stride, options.padding, options.dilation};
+  ConvArguments arguments{.filter_shape = bank,
+                          .weights = std::move(weights),
+                          .options = options,
+                          .output = {shape.batch, bank.outputs, window.output_extents(shape.spatial)}};
+  if (!conv.bias.empty()) arguments.bias = read_per_filter("--bias", conv.bias, bank.outputs);
+  if (!conv.residual.empty())
+    arguments.residual = open_like_output("--residual", conv.residual, arguments.output, flags);
+  return arguments;
+}
+
+bool records_argmax(const PoolFlags& flags) {
+  return !flags.indices.empty() || (flags.kind == "max" && !flags.grad_output.empty());
+}
+
+wp::PoolOptions pool_arguments(const Flags& flags, const Source& input) {
+  input.check_shape([&](const wp::Shape& shape) {
+    const wp::PoolOptions options = pool_options(flags, shape);
+    std::ignore = wp::Pool<float, wp::nchw>(options).output_shape(shape);
+    if (!records_argmax(flags.pool)) return;
+    if (const wp::Refusal refusal = wp::Argmax::check(options, shape)) throw wp::Error(*refusal);
+  });
+  return pool_options(flags, input.shape());
 }
 
 }  // namespace program

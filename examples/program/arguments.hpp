@@ -1,44 +1,37 @@
 // From flags and files to the library's arguments.
 #pragma once
 
-#include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "examples/program/flags.hpp"
+#include "examples/program/source.hpp"
 #include "pool/options.hpp"
-#include "tools/common/format.hpp"
 #include "wino/filters.hpp"
 #include "wino/options.hpp"
 
 namespace program {
 
-/// A tensor on its way from or to a file.
-struct Activations {
-  wp::Shape shape;
-  std::vector<float> values;  ///< in the layout's order
-  bool is_f16 = false;        ///< in the file
-};
-
-Activations read_activations(const std::string& path, std::string_view layout);
 /// From `--input`, or random.
-Activations read_input(const Flags& flags);
-
-/// The bytes of a .npy file.
-std::string serialise(Activations activations, const Flags& flags);
-std::string serialise(const wp::Shape& shape, std::span<const std::int64_t> indices, const Flags& flags);
+Source open_input(const Flags& flags);
+/// The file that `flag` names, which must have the output's shape.
+Source open_like_output(const std::string& flag, const std::string& path, const wp::Shape& output,
+                        const Flags& flags);
 
 struct ConvArguments {
   wp::FilterShape filter_shape;
-  std::vector<float> weights;
+  Source weights;
   std::vector<float> bias = {};  ///< empty for none
-  std::optional<Activations> residual = {};
+  std::optional<Source> residual = {};
   wp::ConvOptions options;
+  wp::Shape output;
 };
 
-ConvArguments conv_arguments(const Flags& flags, const wp::Shape& input);
-wp::PoolOptions pool_options(const Flags& flags, const wp::Shape& input);
+/// Both refuse whatever the operator would, and allocate nothing large.
+ConvArguments conv_arguments(const Flags& flags, const Source& input);
+wp::PoolOptions pool_arguments(const Flags& flags, const Source& input);
+
+bool records_argmax(const PoolFlags& flags);
 
 }  // namespace program

@@ -5,19 +5,29 @@
 
 namespace program {
 
-Summary run_conv(const Activations& input, const Flags& flags, Outputs& outputs) {
-  const ConvArguments arguments = conv_arguments(flags, input.shape);
-  const wp::Filters<float> filters(arguments.weights, arguments.filter_shape);
+Summary run_conv(Source& input, const Flags& flags, Outputs& outputs) {
+  ConvArguments arguments = conv_arguments(flags, input);
   return tools::with_format(flags.dtype, flags.layout, [&]<class T, wp::Layout L>() {
+    input.check_range<T>();
+    arguments.weights.check_range<float>();
+    if (arguments.residual) arguments.residual->check_range<T>();
+
+    wp::Tensor<T, L> y(arguments.output);
+    std::optional<wp::Conv<T, L>> conv;
+    double setup_ms = 0;
+    {  // The operator keeps its own copy of the weights.
+      const std::vector<float> weights = arguments.weights.values();
+      const wp::Filters<float> filters(weights, arguments.filter_shape);
+      setup_ms = tools::milliseconds([&] { conv.emplace(filters, arguments.bias, arguments.options); });
+    }
     wp::ConvCall<T, L> call{.residual_scale = flags.conv.residual_scale,
                             .residual_after_activation = flags.conv.residual_after_activation};
     wp::Tensor<T, L> residual;
     if (arguments.residual) {
-      residual = tools::to_tensor<T, L>(arguments.residual->values, arguments.residual->shape);
+      residual = arguments.residual->tensor<T, L>();
       call.residual = residual;
     }
-    const auto build = [&] { return wp::Conv<T, L>(filters, arguments.bias, arguments.options); };
-    return run_layer<T, L>(build, call, input, flags, outputs);
+    return run_layer(*conv, setup_ms, call, input, y, flags, outputs);
   });
 }
 

@@ -6,16 +6,20 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <vector>
 
 namespace program {
 
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
 /// Errors do not name the file.
 inline std::string read_file(const std::string& path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+  const File file(std::fopen(path.c_str(), "rb"), std::fclose);
   std::string bytes;
   char block[1 << 16];
   while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
@@ -23,6 +27,9 @@ inline std::string read_file(const std::string& path) {
   if (!file || std::ferror(file.get()) != 0) throw std::system_error(errno, std::generic_category());
   return bytes;
 }
+
+/// Takes the successive pieces of a file.
+using Sink = std::function<void(std::string_view)>;
 
 /// The files of one run. Each goes to a temporary name beside its own, until `commit` renames them all.
 class Outputs {
@@ -35,17 +42,24 @@ class Outputs {
   }
 
   void add(const std::string& path, const std::string& bytes) {
+    add(path, [&](const Sink& sink) { sink(bytes); });
+  }
+
+  void add(const std::string& path, const std::function<void(const Sink&)>& write) {
     const std::filesystem::path target = std::filesystem::weakly_canonical(path);
     if (exists(target) && !is_regular_file(target))
       throw std::runtime_error("cannot write " + path + ": it is not a regular file");
     const std::string temporary = target.string() + ".tmp" + std::to_string(getpid());
-    std::FILE* file = std::fopen(temporary.c_str(), "wbx");
-    if (file != nullptr) {
-      staged_.push_back({temporary, target});
-      const bool written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-      if (std::fclose(file) == 0 && written) return;
-    }
-    throw std::system_error(errno, std::generic_category(), "cannot write " + path);
+    const auto require = [&](bool succeeded) {
+      if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot write " + path);
+    };
+    File file(std::fopen(temporary.c_str(), "wbx"), std::fclose);
+    require(file != nullptr);
+    staged_.push_back({temporary, target});
+    write([&](std::string_view piece) {
+      require(std::fwrite(piece.data(), 1, piece.size(), file.get()) == piece.size());
+    });
+    require(std::fclose(file.release()) == 0);
   }
 
   void commit() {

@@ -1,6 +1,7 @@
 #include "examples/program/flags.hpp"
 
 #include <CLI/CLI.hpp>
+#include <cfloat>
 #include <cstdlib>
 
 namespace program {
@@ -50,7 +51,9 @@ void add_conv_flags(CLI::App& command, Flags& flags) {
   command.add_option("--groups", conv.groups, "Default: 1")->check(CLI::Range(1, most));
   CLI::Option* residual =
       command.add_option("--residual", conv.residual, "A .npy file to add to the output")->type_name("FILE");
-  command.add_option("--residual-scale", conv.residual_scale, "Default: 1")->needs(residual);
+  command.add_option("--residual-scale", conv.residual_scale, "Default: 1")
+      ->check(CLI::Range(-FLT_MAX, FLT_MAX).description(""))
+      ->needs(residual);
   command.add_flag("--residual-after-activation", conv.residual_after_activation, "Default: before it")
       ->needs(residual);
   command.add_option(

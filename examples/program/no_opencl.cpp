@@ -3,7 +3,7 @@
 
 namespace program {
 
-Summary run_opencl(const wp::PoolOptions& /*options*/, const Activations& /*input*/, const Flags& /*flags*/,
+Summary run_opencl(const wp::PoolOptions& /*options*/, Source& /*input*/, const Flags& /*flags*/,
                    Outputs& /*outputs*/) {
   throw std::runtime_error(
       "--device opencl is not available, because this program was built without OpenCL: see docs/opencl.md");

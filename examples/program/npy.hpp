@@ -6,14 +6,21 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <cstring>
+#include <istream>
+#include <limits>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "tools/common/file_kind.hpp"
 
 namespace npy {
 
@@ -56,9 +63,10 @@ class Header {
       accept(",");
     }
     require(!type.empty() && has_order && has_shape, malformed);
+    rest_ = {};  // the text need not outlive this
   }
 
-  std::string_view type;
+  std::string type;
   bool fortran_order = false;
   std::vector<std::size_t> shape;
 
@@ -96,97 +104,200 @@ class Header {
   std::string_view rest_;
 };
 
+/// Values are converted this many at a time, so that no second copy of an array is held.
+inline constexpr std::size_t chunk_size = 1 << 14;
+
+/// A type that a file may hold.
+struct Codec {
+  std::size_t bytes;
+  double largest;
+  void (*decode)(const char* data, bool is_big_endian, std::span<double> values);
+};
+
 template <class T>
-std::vector<float> decode(std::string_view data, const Header& header) {
-  std::size_t bytes = std::ranges::count(header.shape, 0U) > 0 ? 0 : sizeof(T);
-  for (const std::size_t extent : header.shape)
-    require(!__builtin_mul_overflow(bytes, extent, &bytes), "its shape is too large");
-  require(bytes <= data.size(), "it is cut short: its shape needs " + std::to_string(bytes) +
-                                    " bytes of data, and it has " + std::to_string(data.size()));
-  std::vector<float> values(bytes / sizeof(T));
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    std::array<char, sizeof(T)> item{};
-    data.copy(item.data(), sizeof(T), i * sizeof(T));
-    if (header.type.starts_with('>')) std::ranges::reverse(item);
-    values[i] = static_cast<float>(std::bit_cast<T>(item));
-  }
-  return values;
+Codec codec_of() {
+  return {sizeof(T), static_cast<double>(std::numeric_limits<T>::max()),
+          [](const char* data, bool is_big_endian, std::span<double> values) {
+            for (std::size_t i = 0; i < values.size(); ++i) {
+              std::array<char, sizeof(T)> item{};
+              std::memcpy(item.data(), data + i * sizeof(T), sizeof(T));
+              if (is_big_endian) std::ranges::reverse(item);
+              values[i] = static_cast<double>(std::bit_cast<T>(item));
+            }
+          }};
 }
 
-/// The values in the file's order.
-inline std::vector<float> decode(std::string_view data, const Header& header) {
-  const std::string_view code = header.type.substr(header.type.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (code == "f2") return decode<Eigen::half>(data, header);
-  if (code == "f4") return decode<float>(data, header);
-  if (code == "f8") return decode<double>(data, header);
-  if (code == "i1") return decode<std::int8_t>(data, header);
-  if (code == "i2") return decode<std::int16_t>(data, header);
-  if (code == "i4") return decode<std::int32_t>(data, header);
-  if (code == "i8") return decode<std::int64_t>(data, header);
-  if (code == "u1" || code == "b1") return decode<std::uint8_t>(data, header);
-  if (code == "u2") return decode<std::uint16_t>(data, header);
-  if (code == "u4") return decode<std::uint32_t>(data, header);
-  if (code == "u8") return decode<std::uint64_t>(data, header);
-  throw std::runtime_error("its type '" + std::string(header.type) + "' is not a float, an integer or bool");
+inline Codec codec_of(std::string_view type) {
+  const std::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
+  if (code == "f2") return codec_of<Eigen::half>();
+  if (code == "f4") return codec_of<float>();
+  if (code == "f8") return codec_of<double>();
+  if (code == "i1") return codec_of<std::int8_t>();
+  if (code == "i2") return codec_of<std::int16_t>();
+  if (code == "i4") return codec_of<std::int32_t>();
+  if (code == "i8") return codec_of<std::int64_t>();
+  if (code == "u1" || code == "b1") return codec_of<std::uint8_t>();
+  if (code == "u2") return codec_of<std::uint16_t>();
+  if (code == "u4") return codec_of<std::uint32_t>();
+  if (code == "u8") return codec_of<std::uint64_t>();
+  throw std::runtime_error("its type '" + std::string(type) + "' is not a float, an integer or bool");
 }
 
-inline std::vector<float> to_row_major(const std::vector<float>& values,
-                                       const std::vector<std::size_t>& shape) {
-  std::vector<float> result(values.size());
-  for (std::size_t from = 0; from < values.size(); ++from) {
-    std::size_t to = 0;
-    std::size_t rest = from;
-    for (const std::size_t extent : shape) {
-      to = to * extent + rest % extent;
-      rest /= extent;
-    }
-    result[to] = values[from];
-  }
-  return result;
+/// Rounds to T, and refuses a finite value that would become an infinity.
+template <class T>
+T narrow(double value) {
+  const T result(static_cast<float>(value));
+  if (!std::isinf(static_cast<float>(result)) || std::isinf(value)) return result;
+  std::ostringstream reason;
+  reason << "it holds " << value << ", which is beyond the range of "
+         << (std::same_as<T, float>         ? "f32"
+             : std::same_as<T, Eigen::half> ? "f16"
+                                            : "bf16");
+  throw std::runtime_error(reason.str());
+}
+
+/// The next `count` bytes, or as many as there are.
+inline std::string take(std::istream& file, std::size_t count) {
+  std::string bytes(count, '\0');
+  file.read(bytes.data(), static_cast<std::streamsize>(count));
+  bytes.resize(static_cast<std::size_t>(file.gcount()));
+  return bytes;
+}
+
+inline Header read_header(std::istream& file) {
+  constexpr std::uint32_t longest = 1 << 16;  // 64 axes need far less
+  const auto field = [&](std::size_t count) {
+    std::string bytes = take(file, count);
+    require(bytes.size() == count, "it is cut short in its header");
+    return bytes;
+  };
+  if (const std::string start = take(file, magic.size()); start != magic)
+    throw std::runtime_error(tools::wrong_kind("a .npy file", start + take(file, tools::file_head_bytes)));
+  const char version = field(2)[0];
+  require(version >= 1 && version <= 3, "its format version is not 1, 2 or 3");
+  const std::string length_bytes = field(version == 1 ? 2 : 4);
+  std::uint32_t length = 0;
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  const std::string text = field(std::min(length, longest));
+  require(length <= longest, "its header is too long");
+  return Header(text);
 }
 
 }  // namespace detail
 
-/// Throws `std::runtime_error` with the reason, whatever is wrong with the bytes.
-inline Array parse(std::span<const char> file) {
-  std::string_view rest(file.data(), file.size());
-  const auto take = [&](std::size_t count) {
-    detail::require(count <= rest.size(), "it is cut short in its header");
-    return std::exchange(rest, rest.substr(count)).substr(0, count);
-  };
-  detail::require(rest.starts_with(detail::magic), "it is not a .npy file");
-  const char version = take(detail::magic.size() + 2)[detail::magic.size()];
-  detail::require(version >= 1 && version <= 3, "its format version is not 1, 2 or 3");
-  const std::string_view length_bytes = take(version == 1 ? 2 : 4);
-  std::uint32_t length = 0;
-  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+/// Reads the header at once, and the values on request. Whatever is wrong with the bytes, it throws
+/// `std::runtime_error` with the reason. The faults of a pipe's values show only when they are read.
+class Reader {
+ public:
+  explicit Reader(std::istream& file)
+      : file_(&file),
+        header_(detail::read_header(file)),
+        codec_(detail::codec_of(header_.type)),
+        start_(file.tellg()) {
+    detail::require(shape().size() <= 64, "it has more than NumPy's 64 axes");
+    bytes_ = std::ranges::count(shape(), 0U) > 0 ? 0 : codec_.bytes;
+    for (const std::size_t extent : shape())
+      detail::require(!__builtin_mul_overflow(bytes_, extent, &bytes_), "its shape is too large");
+    if (is_pipe()) return;
+    const auto present = static_cast<std::size_t>(file.seekg(0, std::ios::end).tellg() - start_);
+    if (present < bytes_) refuse_short(present);
+    file.seekg(start_);
+  }
 
-  const detail::Header header(take(length));
-  detail::require(header.shape.size() <= 64, "it has more than NumPy's 64 axes");
-  Array array{header.shape, detail::decode(rest, header), header.type.ends_with("f2")};
-  if (header.fortran_order) array.values = detail::to_row_major(array.values, array.shape);
+  [[nodiscard]] const std::vector<std::size_t>& shape() const { return header_.shape; }
+  [[nodiscard]] std::size_t size() const { return bytes_ / codec_.bytes; }
+  [[nodiscard]] bool is_f16() const { return header_.type.ends_with("f2"); }
+
+  /// Refuses what `read` would, and keeps no value.
+  template <class T>
+  void check_range() {
+    if (is_pipe() || codec_.largest <= static_cast<double>(std::numeric_limits<T>::max())) return;
+    for_each_value([](std::size_t /*index*/, double value) { detail::narrow<T>(value); });
+    file_->seekg(start_);
+  }
+
+  /// Fills `size()` values in row-major order. T is f32, f16 or bf16.
+  template <class T>
+  void read(std::span<T> to) {
+    for_each_value([&](std::size_t index, double value) { to[row_major(index)] = detail::narrow<T>(value); });
+  }
+
+ private:
+  [[nodiscard]] bool is_pipe() const { return start_ == std::streampos(-1); }
+
+  [[noreturn]] void refuse_short(std::size_t present) const {
+    throw std::runtime_error("it is cut short: its shape needs " + std::to_string(bytes_) +
+                             " bytes of data, and it has " + std::to_string(present));
+  }
+
+  [[nodiscard]] std::size_t row_major(std::size_t index) const {
+    if (!header_.fortran_order) return index;
+    std::size_t result = 0;
+    for (const std::size_t extent : shape()) {
+      result = result * extent + index % extent;
+      index /= extent;
+    }
+    return result;
+  }
+
+  template <class Function>
+  void for_each_value(const Function& function) {
+    std::vector<double> chunk;
+    for (std::size_t first = 0; first < size(); first += chunk.size()) {
+      chunk.resize(std::min(detail::chunk_size, size() - first));
+      const std::string data = detail::take(*file_, chunk.size() * codec_.bytes);
+      if (data.size() < chunk.size() * codec_.bytes) refuse_short(first * codec_.bytes + data.size());
+      codec_.decode(data.data(), header_.type.starts_with('>'), chunk);
+      for (std::size_t i = 0; i < chunk.size(); ++i) function(first + i, chunk[i]);
+    }
+  }
+
+  std::istream* file_;
+  detail::Header header_;
+  detail::Codec codec_;
+  std::streampos start_;
+  std::size_t bytes_ = 0;
+};
+
+inline Array parse(std::span<const char> bytes) {
+  std::istringstream file(std::string(bytes.begin(), bytes.end()));
+  Reader reader(file);
+  Array array{reader.shape(), std::vector<float>(reader.size()), reader.is_f16()};
+  reader.read(std::span(array.values));
   return array;
 }
 
-/// The bytes of a file that holds row-major `data` of a NumPy type, such as "<i8".
-inline std::string serialise(std::string_view type, std::span<const std::size_t> shape,
-                             std::span<const std::byte> data) {
-  std::string header = "{'descr': '" + std::string(type) + "', 'fortran_order': False, 'shape': (";
+/// Passes `sink` the successive pieces of a file of row-major f32, f16 or 64-bit integers. NumPy has no bf16,
+/// so that becomes f32.
+template <class T, class Sink>
+void write(const Sink& sink, std::span<const std::size_t> shape, std::span<const T> values) {
+  using Stored = std::conditional_t<std::same_as<T, Eigen::bfloat16>, float, T>;
+  std::string header = std::string("{'descr': '<") + (std::integral<Stored> ? 'i' : 'f') +
+                       std::to_string(sizeof(Stored)) + "', 'fortran_order': False, 'shape': (";
   for (const std::size_t extent : shape) header += std::to_string(extent) + ", ";
   header += "), }";
   constexpr std::size_t prefix = detail::magic.size() + 4;
   header.append(63 - (prefix + header.size()) % 64, ' ') += '\n';  // the data starts on a multiple of 64
+  sink(detail::magic);
+  sink(std::string{1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)});
+  sink(header);
 
-  std::string file(detail::magic);
-  file += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  file.append(header).append(reinterpret_cast<const char*>(data.data()), data.size());
-  return file;
+  for (std::size_t first = 0; first < values.size(); first += detail::chunk_size) {
+    const auto part = values.subspan(first, std::min(detail::chunk_size, values.size() - first));
+    const std::vector<Stored> chunk(part.begin(), part.end());
+    sink(std::string_view(reinterpret_cast<const char*>(chunk.data()), chunk.size() * sizeof(Stored)));
+  }
 }
 
 inline std::string serialise(const Array& array) {
-  if (!array.is_f16) return serialise("<f4", array.shape, std::as_bytes(std::span(array.values)));
-  const std::vector<Eigen::half> halves(array.values.begin(), array.values.end());
-  return serialise("<f2", array.shape, std::as_bytes(std::span(halves)));
+  std::string file;
+  const auto append = [&](std::string_view piece) { file += piece; };
+  if (array.is_f16)
+    write<Eigen::half>(append, array.shape,
+                       std::vector<Eigen::half>(array.values.begin(), array.values.end()));
+  else
+    write<float>(append, array.shape, array.values);
+  return file;
 }
 
 }  // namespace npy

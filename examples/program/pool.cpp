@@ -8,49 +8,51 @@ namespace {
 
 /// Times forward, with an argmax if one is needed, together with backward if there is a gradient.
 template <class T, wp::Layout L>
-Summary run_training(const wp::PoolOptions& options, const Activations& input, const Flags& flags,
-                     Outputs& outputs) {
+Summary run_training(const wp::Pool<T, L>& pool, double setup_ms, Source& input, wp::Tensor<T, L>& y,
+                     const Flags& flags, Outputs& outputs) {
   const PoolFlags& files = flags.pool;
-  std::optional<wp::Pool<T, L>> pool;
-  const double setup_ms = tools::milliseconds([&] { pool.emplace(options); });
-
-  const auto x = tools::to_tensor<T, L>(input.values, input.shape);
-  wp::Tensor<T, L> y(pool->output_shape(input.shape), T(0)), dy, dx;
+  wp::Tensor<T, L> dy, dx;
   if (!files.grad_output.empty()) {
-    const Activations gradient = read_activations(files.grad_output, flags.layout);
-    dy = tools::to_tensor<T, L>(gradient.values, gradient.shape);
-    dx = wp::Tensor<T, L>(input.shape, T(0));
+    Source gradient = open_like_output("--grad-output", files.grad_output, y.shape(), flags);
+    gradient.check_range<T>();
+    dy = gradient.tensor<T, L>();
+    dx = wp::Tensor<T, L>(input.shape(), T(0));
   }
-  std::vector<std::byte> workspace(pool->training_workspace_bytes(input.shape, flags.threads));
+  const auto x = input.tensor<T, L>();
+  std::fill(y.begin(), y.end(), T(0));  // so that page faults are not timed
+  std::vector<std::byte> workspace(pool.training_workspace_bytes(x.shape(), flags.threads));
   wp::PoolCall<T, L> forward{.executor = wp::openmp(flags.threads), .workspace = workspace};
   wp::PoolBackwardCall<T, L> backward{.input = x, .executor = forward.executor, .workspace = workspace};
   wp::Argmax argmax;
-  if (options.kind == wp::PoolKind::max || !files.indices.empty()) {
-    argmax = wp::Argmax(options, input.shape);
+  if (records_argmax(files)) {
+    argmax = wp::Argmax(pool.options(), x.shape());
     forward.argmax = argmax;
     backward.argmax = argmax;
   }
   const double run_ms = tools::median_milliseconds(flags.repeat, [&] {
-    (*pool)(x, y, forward);
-    if (!files.grad_output.empty()) pool->backward(dy, dx, backward);
+    pool(x, y, forward);
+    if (!files.grad_output.empty()) pool.backward(dy, dx, backward);
   });
 
-  if (!flags.output.empty()) outputs.add(flags.output, serialise(y, flags));
-  if (!files.grad_input.empty()) outputs.add(files.grad_input, serialise(dx, flags));
-  if (!files.indices.empty()) outputs.add(files.indices, serialise(y.shape(), pool->indices(argmax), flags));
-  return {pool->describe_training(input.shape), to_string(y.shape()), setup_ms, run_ms, workspace.size()};
+  save(y, flags.output, outputs);
+  save(dx, files.grad_input, outputs);
+  if (!files.indices.empty()) save(pool.indices(argmax), files.indices, outputs);
+  return {pool.describe_training(x.shape()), to_string(y.shape()), setup_ms, run_ms, workspace.size()};
 }
 
 }  // namespace
 
-Summary run_pool(const Activations& input, const Flags& flags, Outputs& outputs) {
-  const wp::PoolOptions options = pool_options(flags, input.shape);
+Summary run_pool(Source& input, const Flags& flags, Outputs& outputs) {
+  const wp::PoolOptions options = pool_arguments(flags, input);
   if (flags.pool.device == "opencl") return run_opencl(options, input, flags, outputs);
   return tools::with_format(flags.dtype, flags.layout, [&]<class T, wp::Layout L>() {
+    input.check_range<T>();
+    std::optional<wp::Pool<T, L>> pool;
+    const double setup_ms = tools::milliseconds([&] { pool.emplace(options); });
+    wp::Tensor<T, L> y(pool->output_shape(input.shape()));
     if (!flags.pool.indices.empty() || !flags.pool.grad_output.empty())
-      return run_training<T, L>(options, input, flags, outputs);
-    const auto build = [&] { return wp::Pool<T, L>(options); };
-    return run_layer<T, L>(build, wp::PoolCall<T, L>{}, input, flags, outputs);
+      return run_training(*pool, setup_ms, input, y, flags, outputs);
+    return run_layer(*pool, setup_ms, {}, input, y, flags, outputs);
   });
 }
 

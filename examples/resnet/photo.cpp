@@ -12,6 +12,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "tools/common/file_kind.hpp"
+
 namespace resnet {
 namespace {
 
@@ -39,7 +41,7 @@ const unsigned char* bytes(std::string_view text) {
 Photo decode(std::string_view file) {
   // stb reads more formats, but does not notice when they are cut short.
   if (!file.starts_with(jpeg_signature) && !file.starts_with(png_signature))
-    throw std::runtime_error("it is not a JPEG, PNG or .npy file");
+    throw std::runtime_error(tools::wrong_kind("a JPEG, PNG or .npy file", file));
   if (file.size() > INT_MAX) throw std::runtime_error("it is larger than 2 GiB");
   int width = 0;
   int height = 0;

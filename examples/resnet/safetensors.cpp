@@ -8,6 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "tools/common/file_kind.hpp"
+
 namespace safetensors {
 namespace {
 
@@ -36,6 +38,18 @@ Tensor locate(const std::string& name, const Json& entry, std::string_view data)
   return {type->get<std::string>(), sizes(name, entry, "shape"), data.substr(ends[0], ends[1] - ends[0])};
 }
 
+void require_disjoint(const Tensors& tensors) {
+  std::vector<const Tensors::value_type*> order;
+  for (const auto& entry : tensors)
+    if (!entry.second.data.empty()) order.push_back(&entry);
+  std::ranges::stable_sort(order, {}, [](const auto* entry) { return entry->second.data.data(); });
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    const auto& [name, tensor] = *order[i - 1];
+    require(tensor.data.data() + tensor.data.size() <= order[i]->second.data.data(),
+            "tensors " + name + " and " + order[i]->first + " overlap");
+  }
+}
+
 template <class T>
 std::vector<float> decode(const std::string& name, const Tensor& tensor) {
   std::size_t bytes = sizeof(T);
@@ -52,7 +66,8 @@ std::vector<float> decode(const std::string& name, const Tensor& tensor) {
 
 Tensors parse(std::string_view file) {
   std::uint64_t length = 0;
-  require(file.size() > sizeof length && file[sizeof length] == '{', "it is not a safetensors file");
+  require(file.size() > sizeof length && file[sizeof length] == '{',
+          tools::wrong_kind("a safetensors file", file));
   std::memcpy(&length, file.data(), sizeof length);
   file.remove_prefix(sizeof length);
   require(length <= file.size(), "it is cut short in its header");
@@ -62,6 +77,7 @@ Tensors parse(std::string_view file) {
   Tensors tensors;
   for (const auto& [name, entry] : header.items())
     if (name != "__metadata__") tensors.emplace(name, locate(name, entry, file.substr(length)));
+  require_disjoint(tensors);
   return tensors;
 }
 

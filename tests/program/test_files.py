@@ -1,9 +1,13 @@
 """The .npy files that the program reads and writes."""
 
+import pickle
+import subprocess
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from resnet_model import safetensors
 from running import Program, saved
 
 COPY = "pool --kind max --kernel 1 --input x.npy --output y.npy"
@@ -77,6 +81,78 @@ def test_refuses_a_bad_file_by_name(winopool: Program, name: str) -> None:
     message = winopool.refusal(COPY)
     assert "x.npy" in message
     assert reason in message
+
+
+def test_names_other_formats(winopool: Program) -> None:
+    np.savez("plain.npz", x=VALUES)
+    np.savez_compressed("small.npz", x=VALUES)
+    with zipfile.ZipFile("new.pt", "w") as archive:
+        archive.writestr("new/data.pkl", pickle.dumps({}))
+    Path("old.pt").write_bytes(pickle.dumps({}, protocol=2))
+    Path("model").write_bytes(safetensors({"x": VALUES}))
+    for name, kind in {
+        "plain.npz": "a NumPy .npz archive",
+        "small.npz": "a NumPy .npz archive",
+        "new.pt": "a PyTorch .pt archive",
+        "old.pt": "a pickle, such as an older PyTorch .pt file",
+        "model": "a safetensors file",
+    }.items():
+        assert f"{name}: it is not a .npy file, but {kind}" in winopool.refusal(COPY.replace("x.npy", name))
+    assert "Is a directory" in winopool.refusal(COPY.replace("x.npy", "."))
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype", "fits", "too_large"),
+    [
+        ("f8", "f32", float(np.finfo(np.float32).max), 3.5e38),
+        (">f8", "bf16", -(2.0**127), -1e300),
+        ("f4", "bf16", 2.0**127, 3.4e38),
+        ("f4", "f16", 65504, 65520),
+        ("u2", "f16", 65504, 65535),
+        ("i8", "f16", -65504, -(2**62)),
+    ],
+)
+def test_refuses_a_value_beyond_the_range(
+    winopool: Program, code: str, dtype: str, fits: float, too_large: float
+) -> None:
+    np.save("x.npy", np.array([[[1, fits]]], code))
+    winopool.run(f"{COPY} --dtype {dtype}")
+    assert np.load("y.npy").tolist() == [[[1, fits]]]
+    np.save("x.npy", np.array([[[1, too_large]]], code))
+    assert f"beyond the range of {dtype}" in winopool.refusal(f"{COPY} --dtype {dtype}")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "conv --weights big.npy",
+        "conv --filters 1 --kernel 1 --bias big.npy",
+        "conv --filters 1 --kernel 1 --residual big.npy",
+        "conv --filters 1 --kernel 1 --activation prelu:big.npy",
+        "pool --kind max --kernel 1 --grad-output big.npy --grad-input dx.npy",
+    ],
+)
+def test_checks_the_range_of_every_file(winopool: Program, flags: str) -> None:
+    np.save("big.npy", [[[1e39]]])
+    assert "big.npy: it holds 1e+39" in winopool.refusal(f"{flags} --shape 1,1,1")
+
+
+def test_keeps_infinities_and_nan(winopool: Program) -> None:
+    x = np.array([[[np.inf, -np.inf, np.nan]]])
+    np.save("x.npy", x)
+    winopool.run(COPY + " --dtype f16")
+    np.testing.assert_array_equal(np.load("y.npy"), x)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_reads_a_long_file_from_a_pipe(winopool: Program, order: str) -> None:
+    x = saved("x", 2, 3, 101, 103).astype(np.float64)
+    np.save("x.npy", np.asfortranarray(x) if order == "F" else x)
+    command = [str(winopool.path), *COPY.replace("x.npy", "/dev/stdin").split()]
+    whole = Path("x.npy").read_bytes()
+    assert b"cut short" in subprocess.run(command, input=whole[:-1], capture_output=True).stderr
+    subprocess.run(command, input=whole, check=True)
+    np.testing.assert_array_equal(np.load("y.npy"), x)
 
 
 def test_refuses_a_file_cut_anywhere(winopool: Program) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -133,6 +134,10 @@ def test_json_reports_the_forced_plan(winopool: Program) -> None:
         (CONV + "--algorithm winograd --stride 2", "stride"),
         (CONV + "--bias x.npy", "bias"),
         (CONV + "--residual x.npy", "residual"),
+        (CONV + "--residual x.npy --residual-scale 1e39", "--residual-scale"),
+        (CONV + "--max-packed-bytes 1", "--max-packed-bytes is 1"),
+        (POOL + "--kind l2 --kernel 2 --indices i.npy", "--indices is for max"),
+        (f"pool --shape 1,1,{2**16},{2**16} --kind max --global --indices i.npy", "--indices"),
         (CONV + "--layout nhwc", "channel"),
         ("conv --shape 1,3,8,8 --filters 4", "--kernel"),
         ("conv --shape 1,3,8,8 --filters 4 --kernel 3 --groups 2", "--groups"),
@@ -146,4 +151,48 @@ def test_json_reports_the_forced_plan(winopool: Program) -> None:
 def test_refusal_names_the_mistake(winopool: Program, command: str, word: str) -> None:
     saved("x", 1, 2, 6, 7)
     saved("w", 3, 2, 3, 3)
-    assert word in winopool.refusal(command)
+    message = winopool.refusal(command)
+    assert word in message
+    assert not re.search("[a-z]_[a-z]|argmax", message)  # the library's names
+
+
+BATCH, ORDER = "lacks a batch axis", "order, while --layout is"
+
+
+@pytest.mark.parametrize(
+    ("command", "shape", "causes"),
+    [
+        (CONV, (2, 6, 7), [BATCH]),
+        (CONV + "--padding 1,2", (2, 6, 7), [BATCH]),
+        (CONV + "--layout nhwc", (6, 7, 2), [BATCH]),
+        (CONV, (1, 6, 7, 2), [ORDER]),
+        (CONV + "--layout nhwc", (1, 2, 6, 7), [ORDER]),
+        (CONV, (6, 7, 2), [BATCH, ORDER]),
+        (CONV, (1, 5, 6, 7), []),
+        ("conv --shape 1,2,6,7 --weights w.npy --residual x.npy", (3, 4, 5), [BATCH]),
+        ("conv --shape 1,2,6,7 --weights w.npy --residual x.npy", (1, 4, 5, 3), [ORDER]),
+        ("conv --input x.npy --filters 64 --kernel 3 --max-packed-bytes 100000", (1, 64, 8, 8), []),
+        (POOL + "--kind max --kernel 2,2", (2, 6, 7), [BATCH]),
+        (POOL + "--kind max --kernel 2", (6, 7), [BATCH]),
+        (POOL + "--kind max --kernel 4", (1, 6, 7, 3), [ORDER]),
+    ],
+)
+def test_refusal_names_the_likely_cause(
+    winopool: Program, command: str, shape: tuple[int, ...], causes: list[str]
+) -> None:
+    saved("x", *shape)
+    saved("w", 3, 2, 3, 3)
+    message = winopool.refusal(command)
+    assert [cause for cause in (BATCH, ORDER) if cause in message] == causes
+    assert "typical_input" not in message
+
+
+def test_recipe_for_lp_pool_with_ceil_mode(winopool: Program) -> None:
+    """PyTorch scales each window's mean square by the kernel's area, even where the window overhangs."""
+    x = saved("x", 1, 1, 8, 5)
+    np.save("x.npy", x**2)
+    winopool.run(POOL + "--kind avg-exclude-pad --kernel 3,2 --ceil")
+    expected = [
+        [np.sqrt(6 * np.mean(x[0, 0, i : i + 3, j : j + 2] ** 2)) for j in (0, 2, 4)] for i in (0, 3, 6)
+    ]
+    np.testing.assert_allclose(np.sqrt(6 * np.load("y.npy")[0, 0]), expected, rtol=1e-5)

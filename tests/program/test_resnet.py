@@ -139,10 +139,14 @@ def test_refuses_another_model(
 
 def test_refuses_a_damaged_model(resnet: Program) -> None:
     whole = safetensors({"conv1.weight": np.zeros(3, np.float32)})
+    pair = safetensors({"a": np.zeros(3, np.float32), "b": np.zeros(3, np.float32)})
     saved("x", 1, 3, 8, 8)
     for damaged, reason in [
         (b"", "it is not a safetensors file"),
         (b"PK\x03\x04, as a PyTorch pickle starts", "it is not a safetensors file"),
+        (b"\x80\x02}q\x00", "it is not a safetensors file, but a pickle"),
+        (pair.replace(b"[12, 24]", b"[ 8, 20]"), "tensors a and b overlap"),
+        (pair.replace(b"[12, 24]", b"[ 0, 12]"), "tensors a and b overlap"),
         (whole[:20], "it is cut short in its header"),
         (whole[:-1], "it is cut short: tensor conv1.weight"),
         (whole.replace(b":", b";"), "its header is not valid JSON"),
@@ -161,6 +165,7 @@ def test_refuses_a_bad_image_or_labels(resnet: Program, weights: Path) -> None:
         assert f"cannot read {name}: it is damaged, cut short" in resnet.refusal(f"{weights} {name}")
     photo(64, 64).save("a.bmp")
     assert "not a JPEG, PNG or .npy" in resnet.refusal(f"{weights} a.bmp")
+    assert "but a safetensors file" in resnet.refusal(f"{weights} {weights}")
     saved("nhwc", 1, 8, 8, 3)
     assert "(1, 3, height, width)" in resnet.refusal(f"{weights} nhwc.npy")
     saved("x", 1, 3, 8, 8)

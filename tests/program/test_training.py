@@ -33,7 +33,7 @@ def test_gradient_of_l2(winopool: Program) -> None:
         ("--kind l2 --indices i.npy", "max"),
         ("--kind max --grad-output dy.npy", "--grad-input"),
         ("--kind max --grad-input dx.npy", "--grad-output"),
-        (f"--kind max {GRADIENTS}", "dy has shape"),
+        (f"--kind max {GRADIENTS}", "--grad-output dy.npy has shape"),
     ],
 )
 def test_refuses_bad_training_flags(winopool: Program, flags: str, reason: str) -> None:

@@ -11,11 +11,16 @@
 namespace tools {
 
 /// Normally distributed values, the same for the same seed.
-inline std::vector<float> normal_values(winopool::Index count, unsigned seed, float deviation = 1) {
+template <class T>
+void fill_normal(std::span<T> values, unsigned seed, float deviation) {
   std::mt19937 engine(seed);
   std::normal_distribution<float> normal(0, deviation);
+  for (T& value : values) value = T(normal(engine));
+}
+
+inline std::vector<float> normal_values(winopool::Index count, unsigned seed, float deviation = 1) {
   std::vector<float> values(static_cast<std::size_t>(count));
-  for (float& value : values) value = normal(engine);
+  fill_normal(std::span(values), seed, deviation);
   return values;
 }
 
