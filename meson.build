@@ -22,6 +22,7 @@ if meson.is_subproject()
 endif
 
 install_subdir('include', install_dir: get_option('includedir'), strip_directory: true)
+install_data('LICENSE', install_dir: get_option('datadir') / 'licenses' / 'winopool')
 import('pkgconfig').generate(
   name: 'winopool',
   description: 'Winograd convolution and pooling for CPUs',

@@ -85,6 +85,14 @@ def cmake(name: str, prefixes: list[Path], *options: str) -> list[Argument]:
     ]
 
 
+def check_licence(prefix: Path) -> None:
+    assert (prefix / "share/licenses/winopool/LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+
+
+def test_meson_installs_the_licence(installed: Path) -> None:
+    check_licence(installed)
+
+
 def test_include_flags() -> None:
     run(*compiler(GCC_16), "-O2", "-march=x86-64-v3", "consumer/main.cpp", "-o", "program")
     check_consumer("./program", NEWEST, "AVX2")
@@ -104,8 +112,13 @@ def test_meson_subproject(repository: Path) -> None:
 
 
 def test_pkg_config(installed: Path) -> None:
-    path = f"{installed}/share/pkgconfig:{OLDEST.prefix}/share/pkgconfig"
-    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "winopool", PKG_CONFIG_PATH=path))
+    """The page's own line must keep the path on which Eigen and xsimd are found."""
+    (export,) = (
+        line for line in (ROOT / "docs/install.md").read_text().splitlines() if "PKG_CONFIG_PATH" in line
+    )
+    script = f"{export}; pkg-config --cflags --libs winopool"
+    path = f"{OLDEST.prefix}/share/pkgconfig"
+    flags = shlex.split(run("sh", "-c", script, PREFIX=str(installed), PKG_CONFIG_PATH=path))
     assert all(flag.startswith("-I") for flag in flags)
     run(CLANG, "-std=c++20", "-march=x86-64-v3", *flags, "consumer/main.cpp", "-o", "program")
     check_consumer("./program", OLDEST, "AVX2")
@@ -124,3 +137,5 @@ def test_cmake_find_package(installed: Path) -> None:
 def test_cmake_add_subdirectory() -> None:
     run(*cmake(GCC_16, [OLDEST.prefix], f"-DWINOPOOL_SOURCE={ROOT}"))
     check_build(OLDEST)
+    run("cmake", "--install", "build", "--prefix", "prefix")
+    check_licence(Path("prefix"))
