@@ -30,11 +30,11 @@ class Buffer {
     // Huge pages make the first touch several times cheaper, and spare the TLB when weights stream.
     constexpr Index huge_page = Index{2} << 20;
     const Index alignment = bytes >= huge_page ? huge_page : cache_line;
-    const Index rounded = round_up(bytes, alignment);
-    allocation_.reset(new std::byte[to_size(rounded + alignment)]);
+    allocation_.reset(new std::byte[to_size(round_up(bytes, cache_line) + alignment)]);
     data_ = align_up(allocation_.get(), alignment);
 #ifdef MADV_HUGEPAGE
-    if (alignment == huge_page) madvise(data_, to_size(rounded), MADV_HUGEPAGE);
+    // Only the whole ones: a huge page is all resident once any of it is touched.
+    if (alignment == huge_page) madvise(data_, to_size(bytes / huge_page * huge_page), MADV_HUGEPAGE);
 #endif
   }
 
@@ -66,9 +66,10 @@ class Arena {
 /// One private area per worker, in the caller's workspace or, if there is none, in a new allocation.
 class Scratch {
  public:
-  /// The size of a workspace of any alignment that holds the areas.
+  /// The size of a workspace of any alignment that holds the areas. Over 2^48 means too large to have.
   static std::size_t bytes(Index per_worker, Index workers) {
-    return per_worker == 0 ? 0 : to_size(round_up(per_worker, cache_line) * workers + cache_line);
+    return per_worker == 0 ? 0
+                           : to_size(capped_product(round_up(per_worker, cache_line), workers) + cache_line);
   }
 
   static Refusal check(std::span<const std::byte> workspace, std::size_t needed) {
@@ -78,7 +79,7 @@ class Scratch {
 
   Scratch(std::span<std::byte> workspace, Index per_worker, Index workers)
       : stride_(round_up(per_worker, cache_line)) {
-    if (workspace.data() == nullptr && per_worker > 0) owned_ = Buffer(stride_ * workers);
+    if (workspace.data() == nullptr && per_worker > 0) owned_ = Buffer(capped_product(stride_, workers));
     start_ = workspace.data() != nullptr && per_worker > 0 ? align_up(workspace.data()) : owned_.data();
   }
 
