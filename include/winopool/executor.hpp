@@ -11,6 +11,7 @@
 #endif
 
 #include "winopool/error.hpp"
+#include "winopool/float_mode.hpp"
 #include "winopool/index.hpp"
 
 namespace winopool {
@@ -73,11 +74,17 @@ class Executor {
 
   [[nodiscard]] int workers() const { return workers_; }
 
-  /// Calls `function(i)` for each i in [0, count), where `count` is at most `workers()`.
+  /// Calls `function(i)` for each i in [0, count), where `count` is at most `workers()`. Every call runs in
+  /// the floating-point mode of this thread, and each worker then returns to its own.
   template <class Function>
   void run(Index count, const Function& function) const {
     if (count == 1) function(0);
-    if (count > 1) run_(pool_, static_cast<int>(count), Task(function));
+    if (count <= 1) return;
+    const auto in_callers_mode = [&function, mode = detail::float_mode()](int i) {
+      const detail::FloatModeScope scope(mode);
+      function(i);
+    };
+    run_(pool_, static_cast<int>(count), Task(in_callers_mode));
   }
 
  private:
