@@ -63,6 +63,8 @@ class Pool {
 
   /// Why the constructor would throw, if it would.
   [[nodiscard]] static Refusal check(const PoolOptions& options) { return detail::check_pooling(options, 0); }
+  /// Why `output_shape`, a workspace query or a description would throw for this shape, if they would.
+  [[nodiscard]] Refusal check(const Shape& input) const { return detail::check_pooling(options_, input); }
   /// Why the call would throw, if it would.
   [[nodiscard]] Refusal check(View<const T, L> x, View<T, L> y, const Call& call = {}) const;
 
@@ -113,7 +115,7 @@ class Pool {
 template <class T, Layout L>
 Refusal Pool<T, L>::check(View<const T, L> x, View<T, L> y, const Call& call) const {
   if (auto refusal = detail::check_view("input", x)) return refusal;
-  if (auto refusal = detail::check_pooling(options_, x.shape())) return refusal;
+  if (auto refusal = check(x.shape())) return refusal;
   if (auto refusal = detail::check_output("output", y, detail::pooled_shape(options_, x.shape())))
     return refusal;
   if (auto refusal = detail::check_disjoint({{"output", y}, {"workspace", call.workspace}}, {{"input", x}}))
@@ -172,7 +174,7 @@ Refusal Pool<T, L>::check_backward(View<const T, L> dy, View<T, L> dx, const Bac
   const Shape& input = dx.shape();
   const bool is_l2 = options_.kind == PoolKind::l2;
   if (auto refusal = detail::check_output("dx", dx, input)) return refusal;
-  if (auto refusal = detail::check_pooling(options_, input)) return refusal;
+  if (auto refusal = check(input)) return refusal;
   if (auto refusal = detail::check_view("dy", dy, detail::pooled_shape(options_, input))) return refusal;
   if (options_.kind == PoolKind::max && !call.argmax) return "backward of max pooling needs forward's argmax";
   if (auto refusal = call.argmax ? call.argmax->get().check_use(options_, input) : Refusal()) return refusal;
@@ -219,13 +221,13 @@ void Pool<T, L>::indices(const Argmax& argmax, View<std::int64_t, L> to) const {
 
 template <class T, Layout L>
 Shape Pool<T, L>::output_shape(const Shape& input) const {
-  detail::require(detail::check_pooling(options_, input));
+  detail::require(check(input));
   return detail::pooled_shape(options_, input);
 }
 
 template <class T, Layout L>
 std::size_t Pool<T, L>::workspace_bytes(const Shape& input, int threads) const {
-  detail::require(detail::check_pooling(options_, input));
+  detail::require(check(input));
   detail::require(detail::check_threads(threads));
   return workspace_bytes(Plan(options_, input, L, sizeof(T)), threads);
 }
@@ -242,13 +244,13 @@ std::size_t Pool<T, L>::training_workspace_bytes(const Shape& input, int threads
 
 template <class T, Layout L>
 std::string Pool<T, L>::describe(const Shape& input) const {
-  detail::require(detail::check_pooling(options_, input));
+  detail::require(check(input));
   return Plan(options_, input, L, sizeof(T)).describe();
 }
 
 template <class T, Layout L>
 std::string Pool<T, L>::describe_training(const Shape& input) const {
-  detail::require(detail::check_pooling(options_, input));
+  detail::require(check(input));
   const auto plan = [&](Direction way) { return detail::training::Plan(way, options_, input, L).describe(); };
   return detail::concat(options_.kind.value, " pooling, ",
                         options_.kind == PoolKind::max ? plan(Direction::forward) : "",

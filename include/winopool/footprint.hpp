@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
+#include <optional>
 #include <span>
 
 #include "winopool/view.hpp"
@@ -35,17 +37,23 @@ class Footprint {
     return false;
   }
 
-  /// Exact, so interleaved slices of one buffer do not overlap.
-  [[nodiscard]] bool overlaps(const Footprint& other) const {
+  /// Exact, so interleaved slices of one buffer do not overlap. The problem is subset sum, so for
+  /// huge views that interleave with unrelated strides the search gives up, and there is no answer.
+  [[nodiscard]] std::optional<bool> overlaps(const Footprint& other) const {
     if (empty_ || other.empty_) return false;
     if (start_ + reach_ < other.start_ || other.start_ + other.reach_ < start_) return false;
     Footprint difference = *this;
     for (Index i = 0; i < other.count_; ++i)
       difference.merge({other.terms_[i].stride, -other.terms_[i].high, 0});
-    return difference.can_sum_to(other.start_ - start_, 0);
+    if (difference.skips(other.start_ - start_)) return false;
+    Index tries = most_tries;
+    const bool found = difference.can_sum_to(other.start_ - start_, 0, tries);
+    return tries < 0 ? std::nullopt : std::optional(found);
   }
 
  private:
+  static constexpr Index most_tries = Index{1} << 22;  ///< some tens of milliseconds
+
   struct Term {
     Index stride;
     Index low;
@@ -77,18 +85,37 @@ class Footprint {
     same->low += term.low;
   }
 
-  /// Tries only the multiples of a term that leave a remainder within the reach of the smaller terms.
-  [[nodiscard, gnu::noinline]] bool can_sum_to(Index target, Index first) const {
-    if (first == count_ || terms_[first].stride == 0) return target == 0;
+  /// The least and the most that the terms from `first` on can add up to.
+  [[nodiscard]] std::pair<Index, Index> bounds(Index first) const {
     Index least = 0;
     Index most = 0;
-    for (Index i = first + 1; i < count_; ++i) {
+    for (Index i = first; i < count_; ++i) {
       least += terms_[i].stride * terms_[i].low;
       most += terms_[i].stride * terms_[i].high;
     }
+    return {least, most};
+  }
+
+  /// Whether the larger strides have a common factor, and the smaller terms reach `target` from no multiple
+  /// of it.
+  [[nodiscard]] bool skips(Index target) const {
+    Index factor = 0;
+    for (Index i = 0; i < count_ && terms_[i].stride > 0; ++i) {
+      factor = std::gcd(factor, terms_[i].stride);
+      const auto [least, most] = bounds(i + 1);
+      if (((target - least) % factor + factor) % factor > most - least) return true;
+    }
+    return false;
+  }
+
+  /// Tries only the multiples of a term that leave a remainder within the reach of the smaller terms.
+  [[nodiscard, gnu::noinline]] bool can_sum_to(Index target, Index first, Index& tries) const {
+    if (first == count_ || terms_[first].stride == 0) return target == 0;
+    const auto [least, most] = bounds(first + 1);
     const auto [stride, low, high] = terms_[first];
-    for (Index i = std::max(low, (target - most) / stride); i <= high && target - i * stride >= least; ++i)
-      if (target - i * stride <= most && can_sum_to(target - i * stride, first + 1)) return true;
+    for (Index i = std::max(low, (target - most) / stride);
+         i <= high && target - i * stride >= least && --tries >= 0; ++i)
+      if (target - i * stride <= most && can_sum_to(target - i * stride, first + 1, tries)) return true;
     return false;
   }
 
@@ -153,8 +180,13 @@ struct Argument {
 inline Refusal check_disjoint(std::initializer_list<Argument> written, std::initializer_list<Argument> read) {
   for (const Argument* one = written.begin(); one != written.end(); ++one)
     for (const auto others : {std::span(one + 1, written.end()), std::span(read.begin(), read.end())})
-      for (const Argument& other : others)
-        if (one->footprint.overlaps(other.footprint)) return concat(one->name, " overlaps ", other.name);
+      for (const Argument& other : others) {
+        const std::optional<bool> overlaps = one->footprint.overlaps(other.footprint);
+        if (!overlaps)
+          return concat(one->name, " interleaves with ", other.name,
+                        " too intricately to rule out an overlap");
+        if (*overlaps) return concat(one->name, " overlaps ", other.name);
+      }
   return {};
 }
 

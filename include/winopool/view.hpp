@@ -90,22 +90,35 @@ class View {
 
   /// `count` channels, starting at `first`.
   [[nodiscard]] View channels(Index first, Index count) const {
-    if (first < 0 || count < 1 || first > shape_.channels - count)
+    if (first < 0 || count < 1 || count > shape_.channels || first > shape_.channels - count)
       detail::fail(detail::concat(count, " channels from ", first, " do not lie within ", shape_));
-    return {data_ + first * strides_.channel, {shape_.batch, count, shape_.spatial}, strides_};
+    return {data_ + checked_offset(first, strides_.channel), {shape_.batch, count, shape_.spatial}, strides_};
   }
 
   /// The box of the given `size` whose first corner is `origin`.
   [[nodiscard]] View crop(const Extents& origin, const Extents& size) const {
     bool fits = origin.size() == shape_.rank() && size.size() == shape_.rank();
     for (Index axis = 0; fits && axis < shape_.rank(); ++axis)
-      fits = origin[axis] >= 0 && size[axis] >= 1 && origin[axis] <= shape_.spatial[axis] - size[axis];
+      fits = origin[axis] >= 0 && size[axis] >= 1 && size[axis] <= shape_.spatial[axis] &&
+             origin[axis] <= shape_.spatial[axis] - size[axis];
     if (!fits)
       detail::fail(detail::concat("a crop of ", size, " at ", origin, " does not lie within ", shape_));
-    return {data_ + offset(origin), {shape_.batch, shape_.channels, size}, strides_};
+    Index first = 0;
+    for (Index axis = 0; axis < shape_.rank(); ++axis)
+      first += checked_offset(origin[axis], strides_.spatial[axis]);
+    return {data_ + first, {shape_.batch, shape_.channels, size}, strides_};
   }
 
  private:
+  /// Nothing has checked a view's shape and strides before a call takes it, so a slice must.
+  static Index checked_offset(Index position, Index stride) {
+    const Index offset = detail::capped_product(position, stride);
+    if (offset > max_elements || offset < -max_elements)
+      detail::fail(detail::concat("position ", position, " at a stride of ", stride,
+                                  " is too far: the limit is 2^48 elements"));
+    return offset;
+  }
+
   [[nodiscard]] constexpr Index offset(const Extents& position) const {
     Index sum = 0;
     for (Index axis = 0; axis < position.size(); ++axis) sum += position[axis] * strides_.spatial[axis];
