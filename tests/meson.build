@@ -1,6 +1,6 @@
 # One program per folder. A new test file goes in its folder's list.
 suites = {
-  'core': ['core/convert.cpp', 'core/views.cpp'],
+  'core': ['core/convert.cpp', 'core/memory.cpp', 'core/views.cpp'],
   'conv': [
     'conv/geometry.cpp',
     'conv/guard.cpp',
@@ -11,8 +11,14 @@ suites = {
   ],
   # Apart, because it replaces operator new.
   'allocation': ['stress/allocation.cpp'],
-  'stress': [ 'stress/large.cpp', 'stress/memory.cpp', 'stress/threads.cpp'],
-  'pool': ['pool/forward.cpp', 'pool/rules.cpp', 'pool/training.cpp'],
+  'stress': [
+    'stress/extremes_pool.cpp',
+    'stress/float_mode.cpp',
+    'stress/large.cpp',
+    'stress/memory.cpp',
+    'stress/threads.cpp',
+  ],
+  'pool': ['pool/forward.cpp', 'pool/means.cpp', 'pool/rules.cpp', 'pool/training.cpp'],
 }
 
 # Debian's header-only Catch2 2 serves cross builds, for which Catch2 3 would have to be compiled.

@@ -64,7 +64,7 @@ inline Job as_runs(Job job) {
   if (job.run >= kernels.width) return launch(kernels.dense, job, taps);
   // A whole vector may overrun a narrow pixel, if later pixels of the row overwrite the excess.
   const Index early = job.pixels.count - (kernels.width - 1) / job.run;
-  if (early > 0 && job.gapless && job.pixels.to == job.run && job.finish.scales == nullptr) {
+  if (early > 0 && job.gapless && job.pixels.to == job.run && job.finish.divisors == nullptr) {
     Job overrun = job;
     overrun.pixels.count = early;
     overrun.run = kernels.width;
@@ -115,7 +115,7 @@ inline void fold_tree(const Job& job, Source from, Target to, const Box* whole) 
     }
 }
 
-/// For a job with one scale.
+/// For a job with one divisor.
 inline void fold(const Job& job, Box box) {
   const Kernels& kernels = *job.kernels;
   const Loop pixels = job.pixels;

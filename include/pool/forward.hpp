@@ -105,7 +105,7 @@ inline void pool_planes(const Plan& plan, const Kernels& kernels, Source from, c
     const Stretch only = stretch(plan, axis, {0, 1}, step[axis]);
     box.edges[axis] = only.taps;
     from = from + only.first * step[axis];
-    finish.scale *= only.scale;
+    finish.divisor *= only.divisor;
   }
   fold({.kernels = &kernels, .from = from, .to = to, .pixels = planes, .finish = finish, .gapless = false},
        box);

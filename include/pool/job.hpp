@@ -69,8 +69,8 @@ struct Job {
 
   /// The innermost loop that repeats.
   [[nodiscard]] Loop inner() const { return pixels.count > 1 ? pixels : rows; }
-  /// How far each turn of it moves in `finish.scales`.
-  [[nodiscard]] Index scales_step() const { return pixels.count > 1 ? run : 0; }
+  /// How far each turn of it moves in `finish.divisors`.
+  [[nodiscard]] Index divisors_step() const { return pixels.count > 1 ? run : 0; }
 };
 
 /// A job's rows, as windows of three that move down the input one row at a time.
@@ -80,7 +80,7 @@ struct Descent {
 
   Range
       present;  ///< the rows that are not padding, from the first window's top. The job points at the first.
-  Array<float, capacity> scales;
+  Array<float, capacity> divisors;
 };
 
 /// Windows along one axis that all reach the end of the first, and so can share their work.
@@ -90,7 +90,7 @@ struct Group {
   struct Member {
     Index begin;  ///< from the first window's start, in elements
     Index end;
-    float scale;
+    float divisor;
   };
 
   Loop outputs;  ///< `from` is the step between taps

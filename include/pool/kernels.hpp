@@ -9,10 +9,10 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 /// Does `n` vectors of a run, from its element `first`.
 template <class F, Index n>
 [[gnu::always_inline]] inline void fold_strip(const typename F::Input* from, Target to, Index first,
-                                              Taps taps, Taps ahead, const Finish& how, Index first_scale) {
+                                              Taps taps, Taps ahead, const Finish& how, Index first_divisor) {
   prefetch<n * F::width>(from + first, ahead);
   auto states = gather<F, n>(from + first, taps, SideBySide<F>{});
-  F::finish(states, how, SideBySide<F>{first_scale + first});
+  F::finish(states, how, SideBySide<F>{first_divisor + first});
   F::store(states, to, SideBySide<F>{first});
 }
 
@@ -25,7 +25,7 @@ void fold_dense(const Job& job, Source source, Target to, Taps taps) {
   const auto* const from = source.as<const typename F::Input>();
   const Index run = job.run;
   const Loop inner = job.inner();
-  const Index scales_step = job.scales_step();
+  const Index divisors_step = job.divisors_step();
   const Taps ahead = job.ahead;
   const Finish how = job.finish;
   // A last strip that overlaps the one before is the cheaper way to do most of a strip.
@@ -36,9 +36,9 @@ void fold_dense(const Job& job, Source source, Target to, Taps taps) {
     Index next = 0;
     if constexpr (doubles_strips && F::common && sizeof(typename F::State) == sizeof(Vec))
       for (; next + 2 * step <= run; next += 2 * step)
-        fold_strip<F, 2 * n>(pixel, out, next, taps, ahead, how, turn * scales_step);
+        fold_strip<F, 2 * n>(pixel, out, next, taps, ahead, how, turn * divisors_step);
     for (; next < stripped; next += step)
-      fold_strip<F, n>(pixel, out, std::min(next, run - step), taps, ahead, how, turn * scales_step);
+      fold_strip<F, n>(pixel, out, std::min(next, run - step), taps, ahead, how, turn * divisors_step);
   }
   const Index last_turn = std::max<Index>(inner.count - n, 0);
   const auto apart = [&](Index pace, Index first = 0) WINOPOOL_INLINE {
@@ -50,7 +50,7 @@ void fold_dense(const Job& job, Source source, Target to, Taps taps) {
     for (Index next_turn = 0; next_turn < inner.count; next_turn += n) {
       const Index turn = std::min(next_turn, last_turn);
       auto states = gather<F, n>(from + (first + turn * inner.from), taps, apart(inner.from));
-      F::finish(states, how, apart(scales_step, first + turn * scales_step));
+      F::finish(states, how, apart(divisors_step, first + turn * divisors_step));
       F::store(states, to + (first + turn * inner.to), apart(inner.to));
     }
   }
@@ -71,7 +71,7 @@ void fold_few(const Job& job, Source source, Target to, Taps taps) {
             F::merge(state, count == 1 ? Single<F>::load(from + tap) : F::lift(load_vec(from + tap, count)));
       F::emit_few(state, to + turn * inner.to, how, first, count);
     }
-    if (how.scales != nullptr) how.scales += job.scales_step();
+    if (how.divisors != nullptr) how.divisors += job.divisors_step();
   }
 }
 

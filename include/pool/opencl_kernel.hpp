@@ -47,6 +47,7 @@ typedef float Element;
 #define locate OWN(locate)
 #define taps_below OWN(taps_below)
 #define reach OWN(reach)
+#define mean OWN(mean)
 #define finish OWN(finish)
 #define fold_row OWN(fold_row)
 )";
@@ -126,14 +127,20 @@ INLINE Reach reach(const Job* job, int a, Index o) {
                  taps_below(a, input + (Index)job->axes[a].after - start)};
 }
 
-// Scales and stores the output at depth d, height h and width w of one channel.
+// A device's division may be 2.5 ulp out. The remainder is exact, so one step with it rounds correctly.
+INLINE Lanes mean(Lanes sum, float taps) {
+  const Lanes reciprocal = 1.0f / taps, rough = sum * reciprocal;
+  return isfinite(rough) ? fma(-fma(rough, (Lanes)taps, -sum), reciprocal, rough) : rough;
+}
+
+// Finishes and stores the output at depth d, height h and width w of one channel.
 INLINE void finish(const Job* job, global Element* y, Index d, Index h, Index w, Lanes value) {
   const Reach deep = reach(job, 0, d), high = reach(job, 1, h), wide = reach(job, 2, w);
   const float taps = COUNTS_PADDING ? (float)deep.padded * high.padded * wide.padded
                                     : (float)deep.count * high.count * wide.count;
   y += d * (Index)job->axes[0].y_stride + h * (Index)job->axes[1].y_stride + w * (Index)job->axes[2].y_stride;
   if (IS_MAX && (deep.count == 0 || high.count == 0 || wide.count == 0)) value = EMPTY;
-  store(y, IS_MAX ? value : IS_L2 ? sqrt(value) : value * (1.0f / max(taps, 1.0f)));
+  store(y, IS_MAX ? value : IS_L2 ? sqrt(value) : mean(value, max(taps, 1.0f)));
 }
 
 #if ROWS > 0

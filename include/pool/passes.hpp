@@ -20,16 +20,12 @@ struct Patch {
   }
 };
 
-inline float scale_of(PoolKind kind, const Reach& reach) {
-  return 1 / static_cast<float>(divisor(kind, reach));
-}
-
 /// Consecutive outputs whose windows are alike.
 struct Stretch {
   Index count;
   Index first;  ///< the position of the first tap
   Edge taps;
-  float scale;
+  float divisor;
 };
 
 /// The stretch that starts at `outputs.begin`, on an axis with this step in memory.
@@ -40,7 +36,7 @@ struct Stretch {
       along.interior.contains(outputs.begin) ? std::min(outputs.end, along.interior.end) - outputs.begin : 1,
       reach.first,
       {reach.count, reach.count > 1 ? along.dilation * step : step},
-      scale_of(plan.kind, reach)};
+      static_cast<float>(divisor(plan.kind, reach))};
 }
 
 /// The loop over a stretch's outputs.
@@ -48,24 +44,28 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
   return {part.count, part.count > 1 ? axis.stride * from_step : 0, to_step};
 }
 
-/// Gives the group the windows of `outputs`.
-[[gnu::noinline]] inline void enrol(Group& group, const Plan& plan, Index axis, Range outputs, float scale) {
+/// Gives the group the windows of `outputs`. If it `divides`, `others` is the other axes' part of the
+/// divisor.
+[[gnu::noinline]] inline void enrol(Group& group, const Plan& plan, Index axis, Range outputs, bool divides,
+                                    float others) {
   const Index origin = plan.axes[axis].reach(outputs.begin).first;
   group.outputs.count = outputs.size();
   for (Index i = 0; i < outputs.size(); ++i) {
     const Reach reach = plan.axes[axis].reach(outputs.begin + i);
     group.members[i] = {(reach.first - origin) * group.outputs.from,
                         (reach.first + reach.count - origin) * group.outputs.from,
-                        scale * scale_of(plan.kind, reach)};
+                        divides ? others * static_cast<float>(divisor(plan.kind, reach)) : 1};
   }
 }
 
 /// Reduces along one axis, and over `layers` too. The job points at the first output and its first tap, and
 /// `step` gives that axis's steps. Height takes the job's loop over rows, and width its loop over pixels.
+/// Width comes last, so it alone divides.
 [[gnu::noinline]] inline void sweep(const Plan& plan, Index axis, Range outputs, Job job, Loop step,
                                     Edge layers) {
   const PoolAxis& along = plan.axes[axis];
   const Job start = job;
+  const bool divides = axis == 2;
   const Index origin = along.covered(outputs).begin;
   job.join_pixels();
   const bool grouped = job.run >= job.kernels->width && step.from > 0 && layers.count <= max_taps;
@@ -78,12 +78,12 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
       Group group;
       group.outputs = step;
       group.layers = {layers.count, layers.step};
-      enrol(group, plan, axis, {o, std::min(o + size, outputs.end)}, start.finish.scale);
+      enrol(group, plan, axis, {o, std::min(o + size, outputs.end)}, divides, start.finish.divisor);
       launch(job.kernels->group, job, &group);
       o += size;
     } else {
       (axis == 1 ? job.rows : job.pixels) = loop_over(part, along, step.from, step.to);
-      job.finish.scale = start.finish.scale * part.scale;
+      if (divides) job.finish.divisor = start.finish.divisor * part.divisor;
       fold(job, {{Edge{}, layers, part.taps}});
       o += part.count;
     }
@@ -95,7 +95,7 @@ class Passes {
  public:
   /// `ahead` is what the first pass prefetches.
   Passes(const Plan& plan, const Kernels& kernels, const Buffers& buffers, Taps ahead)
-      : plan_(plan), kernels_(kernels), band_(buffers.band), scales_(buffers.scales), ahead_(ahead) {}
+      : plan_(plan), kernels_(kernels), band_(buffers.band), divisors_(buffers.divisors), ahead_(ahead) {}
 
   /// `planes` repeats the tile over several channels of NCHW, for the methods that need no band.
   [[gnu::noinline]] void pool(const Patch<Source>& x, const Patch<Target>& y, const Region& tile,
@@ -108,13 +108,13 @@ class Passes {
                     .rows = {tile[1].size(), x.step[1], y.step[1]},
                     .pixels = {tile[2].size(), x.step[2], y.step[2]},
                     .run = channels,
-                    .finish = {.scale = depth.scale, .root = plan_.kind == PoolKind::l2},
+                    .finish = {.divisor = depth.divisor, .root = plan_.kind == PoolKind::l2},
                     .planes = planes,
                     .gapless = x.step[2] == channels,
                     .ahead = ahead_};
       if (plan_.banded()) {
         fill_band(job, x.origin, depth.taps, tile);
-        reduce_band(job, tile[2]);
+        reduce_band(job, tile);
       } else if (plan_.method == Method::rolling) {
         roll(job, x.origin, depth.taps, tile);
       } else {
@@ -131,7 +131,7 @@ class Passes {
     const Stretch alike = stretch(plan_, axis, {next, outputs.end}, loop.from);
     job.from = job.from + (alike.first - origin) * loop.from;
     job.to = job.to + (next - outputs.begin) * loop.to;
-    job.finish.scale *= alike.scale;
+    job.finish.divisor *= alike.divisor;
     loop = loop_over(alike, plan_.axes[axis], loop.from, loop.to);
     next += alike.count;
     return alike.taps;
@@ -154,7 +154,7 @@ class Passes {
     const Index top = plan_.axes[1].start(tile[1].begin);
     Descent descent;
     descent.present = {rows.begin - top, rows.end - top};
-    if (plan_.kind != PoolKind::max) write_scales(descent.scales.begin(), 1, tile[1], 1);
+    if (plan_.kind != PoolKind::max) write_divisors(descent.divisors.begin(), 1, tile[1], 1);
     job.from = job.from + (rows.begin - origin[1]) * job.rows.from;
     for (Index x = tile[2].begin; x < tile[2].end;) {
       Job part = job;
@@ -169,11 +169,11 @@ class Passes {
     }
   }
 
-  /// Writes each output's scale along an axis, `copies` times over.
-  [[gnu::noinline]] void write_scales(float* to, Index axis, Range outputs, Index copies) const {
+  /// Writes each output's divisor along an axis, `copies` times over.
+  [[gnu::noinline]] void write_divisors(float* to, Index axis, Range outputs, Index copies) const {
     for (Index o = outputs.begin; o < outputs.end;) {
       const Stretch alike = stretch(plan_, axis, {o, outputs.end}, 0);
-      to = std::fill_n(to, alike.count * copies, alike.scale);
+      to = std::fill_n(to, alike.count * copies, alike.divisor);
       o += alike.count;
     }
   }
@@ -187,11 +187,11 @@ class Passes {
     job.from = job.from + ((plan_.axes[1].covered(tile[1]).begin - origin[1]) * row_step +
                            (columns.begin - origin[2]) * job.pixels.from);
     job.pixels = {columns.size(), job.pixels.from, job.run};
-    job.finish.root = false;
+    job.finish = {};
     sweep(plan_, 1, tile[1], job, {.from = row_step, .to = plan_.pitch}, depth);
   }
 
-  /// Writes the padding into the band, and each output's scale beside it. Returns the size of the left
+  /// Writes the padding into the band, and each output's divisor beside it. Returns the size of the left
   /// margin.
   [[gnu::noinline]] Index pad_band(Range outputs, Index channels) {
     const Index left =
@@ -200,29 +200,54 @@ class Passes {
     padded_for_ = {outputs.begin, channels};
     fold_taps({.kernels = kernels_.rest, .from = band_, .to = band_, .run = plan_.tile[1] * plan_.pitch}, {});
     if (plan_.kind != PoolKind::max) {
-      write_scales(scales_, 2, outputs, channels);
-      store_vec(scales_ + outputs.size() * channels, Vec(1));
+      write_divisors(divisors_, 2, outputs, channels);
+      store_vec(divisors_ + outputs.size() * channels, Vec(1));
     }
     return left * channels;
   }
 
+  /// The rows from `rows.begin` on that have one divisor, as a stretch that has only that and its count.
+  [[nodiscard]] Stretch divided_alike(Range rows) const {
+    if (plan_.kind == PoolKind::max || plan_.kind == PoolKind::l2) return {rows.size(), 0, {}, 1};
+    Stretch all = stretch(plan_, 1, rows, 0);
+    while (all.count < rows.size()) {
+      const Stretch next = stretch(plan_, 1, {rows.begin + all.count, rows.end}, 0);
+      if (next.divisor != all.divisor) break;
+      all.count += next.count;
+    }
+    return all;
+  }
+
   /// Reduces width, from the band to the output of `whole`.
-  void reduce_band(const Job& whole, Range outputs) const {
+  void reduce_band(const Job& whole, const Region& tile) const {
     const Index channels = whole.run;
-    Job job{.kernels = kernels_.rest,
-            .from = band_,
-            .to = whole.to,
-            .rows = {whole.rows.count, plan_.pitch, whole.rows.to},
-            .run = channels,
-            .finish = {.root = whole.finish.root}};
-    if (plan_.method == Method::pixels)
-      return sweep(plan_, 2, outputs, job, {.from = channels, .to = whole.pixels.to}, {});
-    const Index stride = plan_.axes[2].stride;
-    const TapList taps = build_pyramid(job.rows.count, plan_.axes[2].spanned(outputs).size(), channels);
-    job.finish.scales = scales_;
-    job.pixels = {outputs.size(), stride * channels, whole.pixels.to};
-    if (channels == 1 && job.pixels.to == 1 && can_halve(stride, outputs.size()))
-      return launch(job.kernels->halving, as_runs(job), taps, stride, false);
+    const TapList taps =
+        plan_.method == Method::rows
+            ? build_pyramid(whole.rows.count, plan_.axes[2].spanned(tile[2]).size(), channels)
+            : TapList(Box{{Edge{0}}});
+    for (Index row = 0; row < whole.rows.count;) {
+      const Stretch alike = divided_alike({tile[1].begin + row, tile[1].end});
+      const Job job{.kernels = kernels_.rest,
+                    .from = band_ + row * plan_.pitch,
+                    .to = whole.to + row * whole.rows.to,
+                    .rows = {alike.count, plan_.pitch, whole.rows.to},
+                    .run = channels,
+                    .finish = {.divisor = whole.finish.divisor * alike.divisor, .root = whole.finish.root}};
+      if (plan_.method == Method::pixels) {
+        sweep(plan_, 2, tile[2], job, {.from = channels, .to = whole.pixels.to}, {});
+      } else {
+        reduce_rows(job, {tile[2].size(), plan_.axes[2].stride * channels, whole.pixels.to}, taps);
+      }
+      row += alike.count;
+    }
+  }
+
+  /// For a band that holds its padding, so that all the pixels of a row take the same taps.
+  void reduce_rows(Job job, Loop pixels, Taps taps) const {
+    job.finish.divisors = divisors_;
+    job.pixels = pixels;
+    if (job.run == 1 && pixels.to == 1 && can_halve(pixels.from, pixels.count))
+      return launch(job.kernels->halving, as_runs(job), taps, pixels.from, false);
     fold_taps(job, taps);
   }
 
@@ -249,7 +274,7 @@ class Passes {
   const Plan& plan_;
   const Kernels& kernels_;
   Target band_;
-  float* scales_;
+  float* divisors_;
   Taps ahead_;
   Array<Index, 2> padded_for_ = {};  ///< a tile's first column, and its channels
 };

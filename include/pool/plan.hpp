@@ -61,7 +61,7 @@ inline double sweep_cost(const PoolAxis& axis, Index layers) {
 /// A worker's scratch.
 struct Buffers {
   Target band;  ///< the band, and the pyramid's levels above it
-  float* scales;
+  float* divisors;
   Target input;  ///< a transposed tile
   Target output;
 };
@@ -121,7 +121,7 @@ struct Plan {
       return Target{arena.take<std::byte>(count * partial_bytes), partial_bytes};
     };
     return {.band = partials(banded() ? (levels + 1) * tile[1] * pitch : 0),
-            .scales = arena.take<float>(method == Method::rows ? tile[2] * slab + lanes : 0),
+            .divisors = arena.take<float>(method == Method::rows ? tile[2] * slab + lanes : 0),
             .input = partials(transposed ? transposed_size() : 0),
             .output = partials(transposed ? tile[0] * tile[1] * tile[2] * slab : 0)};
   }

@@ -8,6 +8,8 @@
 //   common                  whether it earns the compile time of kernels made for particular windows
 #pragma once
 
+#include <bit>
+#include <cstdint>
 #include <limits>
 
 #include "pool/lanes.hpp"
@@ -20,12 +22,27 @@ template <Index n, class Body>
   for (Index i = 0; i < n; ++i) body(i);
 }
 
-/// What a pass does to a sum before it stores it.
+/// What a pass does to a sum before it stores it. Only the last pass divides, and by the window's whole
+/// divisor, so an exact sum gives the correctly rounded mean.
 struct Finish {
-  float scale = 1;
-  const float* scales = nullptr;  ///< if given, one for each element of a row, in place of `scale`
+  float divisor = 1;
+  const float* divisors = nullptr;  ///< if given, a further factor for each element of a row
   bool root = false;
 };
+
+/// Divides by a count. Only a power of two has an exact reciprocal, which negating its exponent gives.
+template <Index n>
+[[gnu::always_inline]] inline void divide(Array<Vec, n>& sums, float count) {
+  constexpr std::uint32_t fraction = 0x7fffff;
+  constexpr auto one = std::bit_cast<std::uint32_t>(1.0F);
+  const auto bits = std::bit_cast<std::uint32_t>(count);
+  if ((bits & fraction) == 0) {
+    const Vec reciprocal(std::bit_cast<float>(2 * one - bits));
+    unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] *= reciprocal; });
+  } else {
+    unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] /= Vec(count); });
+  }
+}
 
 struct Max {
   using State = Vec;
@@ -59,10 +76,11 @@ struct Sum {
   [[gnu::always_inline]] static void finish(Array<State, n>& states, const Finish& how, const Where& where) {
     if (how.root) [[unlikely]] {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = square_root(states[i]); });
-    } else if (how.scales != nullptr) {
-      unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] *= load_vec(how.scales + where(i)); });
+    } else if (how.divisors != nullptr) {
+      unrolled<n>([&](Index i)
+                      WINOPOOL_INLINE { states[i] /= Vec(how.divisor) * load_vec(how.divisors + where(i)); });
     } else {
-      unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] *= Vec(how.scale); });
+      divide(states, how.divisor);
     }
   }
   template <class T>

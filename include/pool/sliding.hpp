@@ -12,7 +12,7 @@ template <class F, Index n, class List>
                                            const List& taps, const Descent& descent) {
   const Loop rows = job.rows;
   const Range present = descent.present;
-  const float scale = job.finish.scale;
+  const float divisor = job.finish.divisor;
   const auto* from = source.as<const typename F::Input>() + first;
   States<F, n> upper = empty_states<F, n>();
   States<F, n> lower = upper;
@@ -29,7 +29,7 @@ template <class F, Index n, class List>
       lower[i] = next[i];
     });
     if (row >= 2)
-      emit<F, n>(whole, to, {.scale = scale * descent.scales[row - 2]},
+      emit<F, n>(whole, to, {.divisor = divisor * descent.divisors[row - 2]},
                  SideBySide<F>{(row - 2) * rows.to + first});
   }
 }
@@ -85,7 +85,7 @@ void fold_group(const Job& job, Source source, Target to, const Group* group) {
         States<F, n> whole;
         unrolled<n>([&](Index i) WINOPOOL_INLINE { whole[i] = F::merge(suffixes[o][i], part[i]); });
         emit<F, n>(whole, to + (turn * inner.to + o * outputs.to),
-                   {.scale = group->members[o].scale, .root = root}, where);
+                   {.divisor = group->members[o].divisor, .root = root}, where);
       }
     }
 }

@@ -126,12 +126,12 @@ struct SharedWinnings {
   }
 };
 
-/// The sum of the gradients of the target's windows, each over its divisor.
+/// The sum of the shares that the target gets from its windows.
 struct Shares : pooling::Sum {
   static constexpr bool common = true;
 
-  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark mark, Claim /*claim*/) {
-    return load_vec(from.values + at) * Vec(mark.weight);
+  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim /*claim*/) {
+    return load_vec(from.values + at);
   }
 };
 

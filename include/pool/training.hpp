@@ -50,6 +50,27 @@ class Passes {
     return targets.over({fans[0].sources, fans[1].sources, fans[2].sources});
   }
 
+  /// Divides each output's gradient by its window's whole divisor, into the front buffer. The gradients are
+  /// there too, unless they are given.
+  [[gnu::noinline]] void share_out(const Tile& outputs, const std::optional<Source>& gradients) {
+    const Source from = gradients.value_or(dense(front_, outputs));
+    const Index channels = outputs.channels.size();
+    float* to = back_.values;
+    for (Index z = 0; z < outputs.region[0].size(); ++z)
+      for (Index y = 0; y < outputs.region[1].size(); ++y)
+        for (Index x = 0; x < outputs.region[2].size(); ++x, to += channels) {
+          const float* const pixel = from.values + (z * from.step[0] + y * from.step[1] + x * from.step[2]);
+          const float count =
+              backward_[0].marks[z].divisor * backward_[1].marks[y].divisor * backward_[2].marks[x].divisor;
+          for (Index c = 0; c < channels; c += lanes) {
+            Array<Vec, 1> share{load_vec(pixel + c)};
+            pooling::divide(share, count);
+            store_vec(to + c, share[0]);
+          }
+        }
+    std::swap(front_, back_);
+  }
+
   /// From a tile's sources to its targets. Each of those is in the front buffer, unless it is given.
   [[gnu::noinline]] void run(Direction direction, Kernels kernels, Tile tile, std::optional<Source> from,
                              const std::optional<Target>& to) {
@@ -233,8 +254,7 @@ void backward(Passes& passes, const Tile& inputs, const Gradients<T, L>& call) {
   const bool is_max = passes.plan().kind == PoolKind::max;
   const bool is_l2 = passes.plan().kind == PoolKind::l2;
   const Tile outputs = passes.aim(Direction::backward, inputs);
-  const std::optional<Source> from =
-      is_l2 ? std::nullopt : in_place<L>(dy, outputs, is_max || passes.plan().separable);
+  std::optional<Source> from = is_l2 ? std::nullopt : in_place<L>(dy, outputs, is_max);
   const std::optional<Target> to = is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs, false);
   if (is_l2) {
     reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
@@ -244,6 +264,7 @@ void backward(Passes& passes, const Tile& inputs, const Gradients<T, L>& call) {
   } else if (!from) {
     stage<L>(dy, outputs, passes.front().values);
   }
+  if (!is_max && !is_l2) passes.share_out(outputs, std::exchange(from, std::nullopt));
   const Passes::Kernels kernels =
       is_max ? fetch_labels(passes, call.record, outputs) : Passes::Kernels{sweep<Shares>, sweep<Shares>};
   passes.run(Direction::backward, kernels, outputs, from, to);

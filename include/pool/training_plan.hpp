@@ -157,9 +157,9 @@ struct Plan {
 /// What a reducer knows about a source's position.
 struct Mark {
   std::int32_t label = 0;  ///< of an input
-  float weight = 1;        ///< of an output: 1 over its divisor
+  float divisor = 1;       ///< of an output, along this axis
 
-  [[gnu::always_inline]] Mark with(Mark other) const { return {label + other.label, weight * other.weight}; }
+  [[gnu::always_inline]] Mark with(Mark other) const { return {label + other.label}; }
 };
 
 /// The sources of one target along one axis.
@@ -228,7 +228,7 @@ struct Fan {
     label(axis, unit, targets, links);
     for (Index o = sources.size() - 1; o >= 0; --o) {
       const Reach reach = axis.reach(sources.begin + o);
-      marks[o] = {.weight = 1 / static_cast<float>(divisor(kind, reach))};
+      marks[o] = {.divisor = static_cast<float>(divisor(kind, reach))};
       const Index first = reach.first - targets.begin;
       const Range taps = inside(first, axis.dilation, reach.count, targets.size());
       for (Index tap = taps.begin; tap < taps.end; ++tap) {

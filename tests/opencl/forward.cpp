@@ -63,6 +63,21 @@ TEST_CASE("long and adaptive windows match the CPU") {
   check<Bf16Nchw>({{.kind = max, .adaptive = 1}, {{1, 1}, {7, 7}, {56, 33}}});
 }
 
+TEMPLATE_TEST_CASE("an exact sum gives the correctly rounded mean on the device", "", F32Nchw, F32Nhwc) {
+  Random random(1);
+  const auto x = whole_numbers<float, TestType::layout>(random, {2, 8, {23, 31}});
+  for (const wp::PoolOptions& options :
+       {wp::PoolOptions{.kind = avg_exclude_pad, .kernel = 3, .stride = 1, .padding = 1},
+        {.kind = avg_include_pad, .adaptive = {3, 5}}}) {
+    const wp::opencl::Pool<float, TestType::layout> pool(context(), options, 2);
+    const wp::Shape shape = pool.output_shape(x.shape());
+    const wp::opencl::View y{upload(wp::Tensor<float, TestType::layout>(shape, 0)), shape};
+    pool(queue(), {upload(x), x.shape()}, y);
+    CHECK(count_misrounded<float>(flatten(download<float, TestType::layout>(y.buffer, shape)),
+                                  reference_pool(options, x.shape(), flatten(x))) == 0);
+  }
+}
+
 TEMPLATE_TEST_CASE("a long sum stays accurate", "", F32Nchw, F32Nhwc) {
   const wp::opencl::Pool<float, TestType::layout> pool(context(), {.kind = avg_include_pad, .adaptive = 1},
                                                        1);

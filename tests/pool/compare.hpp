@@ -40,6 +40,21 @@ Index count_wrong(wp::PoolKind kind, const std::vector<double>& got, const std::
   return wrong;
 }
 
+/// Small multiples of `unit`, whose sums are exact in any order.
+template <class T, wp::Layout L>
+wp::Tensor<T, L> whole_numbers(Random& random, const wp::Shape& shape, float unit = 1) {
+  wp::Tensor<T, L> x(shape);
+  for (T& value : x) value = T(unit * static_cast<float>(random.between(-20, 99)));
+  return x;
+}
+
+/// How many outputs are not the wanted value, rounded to f32 and then to T.
+template <class T>
+Index count_misrounded(const std::vector<double>& got, std::vector<double> want) {
+  for (double& value : want) value = static_cast<double>(T(static_cast<float>(value)));
+  return count_wrong<T>(wp::PoolKind::max, got, want);
+}
+
 /// The output and a misaligned workspace start full of NaN, so nothing may depend on what they held.
 template <class T, wp::Layout L>
 void check_against_reference(const wp::PoolOptions& options, wp::View<const T, L> x) {
