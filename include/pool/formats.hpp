@@ -34,7 +34,7 @@ struct Widened : R {
   [[gnu::always_inline]] static void finish(Array<Vec, n>& states, const Finish& how, const Where& where) {
     constexpr bool squares = std::same_as<R, SumOfSquares>;
     R::finish(states,
-              {squares ? 1 : how.divisor, reads_band && !squares ? how.divisors : nullptr,
+              {squares ? Divisor(1) : how.divisor, reads_band && !squares ? how.divisors : nullptr,
                (reads_band || squares) && how.root},
               where);
   }

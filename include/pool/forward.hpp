@@ -100,13 +100,14 @@ inline void pool_transposed(const Plan& plan, const Routines& routines, Passes& 
 inline void pool_planes(const Plan& plan, const Kernels& kernels, Source from, const Volume& step, Target to,
                         Loop planes) {
   Box box;
-  Finish finish{.root = plan.kind == PoolKind::l2};
+  float count = 1;
   for (Index axis = 0; axis < max_rank; ++axis) {
     const Stretch only = stretch(plan, axis, {0, 1}, step[axis]);
     box.edges[axis] = only.taps;
     from = from + only.first * step[axis];
-    finish.divisor *= only.divisor;
+    count *= only.divisor;
   }
+  const Finish finish{.divisor = count, .root = plan.kind == PoolKind::l2};
   fold({.kernels = &kernels, .from = from, .to = to, .pixels = planes, .finish = finish, .gapless = false},
        box);
 }

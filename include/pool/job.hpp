@@ -80,7 +80,7 @@ struct Descent {
 
   Range
       present;  ///< the rows that are not padding, from the first window's top. The job points at the first.
-  Array<float, capacity> divisors;
+  Array<Divisor, capacity> divisors;  ///< of each row's whole window
 };
 
 /// Windows along one axis that all reach the end of the first, and so can share their work.
@@ -90,7 +90,7 @@ struct Group {
   struct Member {
     Index begin;  ///< from the first window's start, in elements
     Index end;
-    float divisor;
+    Divisor divisor;
   };
 
   Loop outputs;  ///< `from` is the step between taps

@@ -8,6 +8,12 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
+template <Index n, class Body>
+[[gnu::always_inline]] inline void unrolled(const Body& body) {
+  WINOPOOL_UNROLL
+  for (Index i = 0; i < n; ++i) body(i);
+}
+
 #if defined(WINOPOOL_NEON) || defined(WINOPOOL_SVE)
 
 /// Whether long runs go two strips at a time. Arm has the registers for it, and pays more for each tap's
@@ -45,6 +51,15 @@ inline constexpr bool doubles_strips = false;
 }
 
 #endif
+
+/// xsimd's division for NEON only refines an estimate of the reciprocal.
+[[gnu::always_inline]] inline Vec quotient(Vec a, Vec b) {
+#ifdef WINOPOOL_NEON
+  return vdivq_f32(a, b);
+#else
+  return a / b;
+#endif
+}
 
 [[gnu::always_inline]] inline Vec square_root(Vec v) {
 #ifdef WINOPOOL_NEON

@@ -78,12 +78,12 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
       Group group;
       group.outputs = step;
       group.layers = {layers.count, layers.step};
-      enrol(group, plan, axis, {o, std::min(o + size, outputs.end)}, divides, start.finish.divisor);
+      enrol(group, plan, axis, {o, std::min(o + size, outputs.end)}, divides, start.finish.divisor.count());
       launch(job.kernels->group, job, &group);
       o += size;
     } else {
       (axis == 1 ? job.rows : job.pixels) = loop_over(part, along, step.from, step.to);
-      if (divides) job.finish.divisor = start.finish.divisor * part.divisor;
+      if (divides) job.finish.divisor = start.finish.divisor.count() * part.divisor;
       fold(job, {{Edge{}, layers, part.taps}});
       o += part.count;
     }
@@ -131,7 +131,7 @@ class Passes {
     const Stretch alike = stretch(plan_, axis, {next, outputs.end}, loop.from);
     job.from = job.from + (alike.first - origin) * loop.from;
     job.to = job.to + (next - outputs.begin) * loop.to;
-    job.finish.divisor *= alike.divisor;
+    job.finish.divisor = job.finish.divisor.count() * alike.divisor;
     loop = loop_over(alike, plan_.axes[axis], loop.from, loop.to);
     next += alike.count;
     return alike.taps;
@@ -154,11 +154,12 @@ class Passes {
     const Index top = plan_.axes[1].start(tile[1].begin);
     Descent descent;
     descent.present = {rows.begin - top, rows.end - top};
-    if (plan_.kind != PoolKind::max) write_divisors(descent.divisors.begin(), 1, tile[1], 1);
     job.from = job.from + (rows.begin - origin[1]) * job.rows.from;
     for (Index x = tile[2].begin; x < tile[2].end;) {
       Job part = job;
       const TapList taps(Box{{Edge{}, depth, narrow(part, 2, x, tile[2], origin[2])}});
+      if (plan_.kind != PoolKind::max)
+        write_divisors(descent.divisors.begin(), 1, tile[1], 1, part.finish.divisor.count());
       part.join_pixels();
       const Loop columns = std::exchange(part.pixels, {});
       for (Index i = 0; i < columns.count; ++i) {
@@ -169,11 +170,13 @@ class Passes {
     }
   }
 
-  /// Writes each output's divisor along an axis, `copies` times over.
-  [[gnu::noinline]] void write_divisors(float* to, Index axis, Range outputs, Index copies) const {
+  /// Writes each output's divisor along an axis, times `others`, and `copies` times over.
+  template <class Count>
+  [[gnu::noinline]] void write_divisors(Count* to, Index axis, Range outputs, Index copies,
+                                        float others = 1) const {
     for (Index o = outputs.begin; o < outputs.end;) {
       const Stretch alike = stretch(plan_, axis, {o, outputs.end}, 0);
-      to = std::fill_n(to, alike.count * copies, alike.divisor);
+      to = std::fill_n(to, alike.count * copies, Count(others * alike.divisor));
       o += alike.count;
     }
   }
@@ -227,12 +230,13 @@ class Passes {
             : TapList(Box{{Edge{0}}});
     for (Index row = 0; row < whole.rows.count;) {
       const Stretch alike = divided_alike({tile[1].begin + row, tile[1].end});
-      const Job job{.kernels = kernels_.rest,
-                    .from = band_ + row * plan_.pitch,
-                    .to = whole.to + row * whole.rows.to,
-                    .rows = {alike.count, plan_.pitch, whole.rows.to},
-                    .run = channels,
-                    .finish = {.divisor = whole.finish.divisor * alike.divisor, .root = whole.finish.root}};
+      const Job job{
+          .kernels = kernels_.rest,
+          .from = band_ + row * plan_.pitch,
+          .to = whole.to + row * whole.rows.to,
+          .rows = {alike.count, plan_.pitch, whole.rows.to},
+          .run = channels,
+          .finish = {.divisor = whole.finish.divisor.count() * alike.divisor, .root = whole.finish.root}};
       if (plan_.method == Method::pixels) {
         sweep(plan_, 2, tile[2], job, {.from = channels, .to = whole.pixels.to}, {});
       } else {

@@ -8,41 +8,19 @@
 //   common                  whether it earns the compile time of kernels made for particular windows
 #pragma once
 
-#include <bit>
-#include <cstdint>
 #include <limits>
 
-#include "pool/lanes.hpp"
+#include "pool/divisor.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
-
-template <Index n, class Body>
-[[gnu::always_inline]] inline void unrolled(const Body& body) {
-  WINOPOOL_UNROLL
-  for (Index i = 0; i < n; ++i) body(i);
-}
 
 /// What a pass does to a sum before it stores it. Only the last pass divides, and by the window's whole
 /// divisor, so an exact sum gives the correctly rounded mean.
 struct Finish {
-  float divisor = 1;
+  Divisor divisor = 1;
   const float* divisors = nullptr;  ///< if given, a further factor for each element of a row
   bool root = false;
 };
-
-/// Divides by a count. Only a power of two has an exact reciprocal, which negating its exponent gives.
-template <Index n>
-[[gnu::always_inline]] inline void divide(Array<Vec, n>& sums, float count) {
-  constexpr std::uint32_t fraction = 0x7fffff;
-  constexpr auto one = std::bit_cast<std::uint32_t>(1.0F);
-  const auto bits = std::bit_cast<std::uint32_t>(count);
-  if ((bits & fraction) == 0) {
-    const Vec reciprocal(std::bit_cast<float>(2 * one - bits));
-    unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] *= reciprocal; });
-  } else {
-    unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] /= Vec(count); });
-  }
-}
 
 struct Max {
   using State = Vec;
@@ -77,10 +55,11 @@ struct Sum {
     if (how.root) [[unlikely]] {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = square_root(states[i]); });
     } else if (how.divisors != nullptr) {
-      unrolled<n>([&](Index i)
-                      WINOPOOL_INLINE { states[i] /= Vec(how.divisor) * load_vec(how.divisors + where(i)); });
+      unrolled<n>([&](Index i) WINOPOOL_INLINE {
+        states[i] = quotient(states[i], Vec(how.divisor.count()) * load_vec(how.divisors + where(i)));
+      });
     } else {
-      divide(states, how.divisor);
+      how.divisor.divide(states);
     }
   }
   template <class T>

@@ -12,7 +12,6 @@ template <class F, Index n, class List>
                                            const List& taps, const Descent& descent) {
   const Loop rows = job.rows;
   const Range present = descent.present;
-  const float divisor = job.finish.divisor;
   const auto* from = source.as<const typename F::Input>() + first;
   States<F, n> upper = empty_states<F, n>();
   States<F, n> lower = upper;
@@ -29,7 +28,7 @@ template <class F, Index n, class List>
       lower[i] = next[i];
     });
     if (row >= 2)
-      emit<F, n>(whole, to, {.divisor = divisor * descent.divisors[row - 2]},
+      emit<F, n>(whole, to, {.divisor = descent.divisors[row - 2]},
                  SideBySide<F>{(row - 2) * rows.to + first});
   }
 }

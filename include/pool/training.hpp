@@ -56,15 +56,17 @@ class Passes {
     const Source from = gradients.value_or(dense(front_, outputs));
     const Index channels = outputs.channels.size();
     float* to = back_.values;
+    pooling::Divisor divisor = 1;
     for (Index z = 0; z < outputs.region[0].size(); ++z)
       for (Index y = 0; y < outputs.region[1].size(); ++y)
         for (Index x = 0; x < outputs.region[2].size(); ++x, to += channels) {
           const float* const pixel = from.values + (z * from.step[0] + y * from.step[1] + x * from.step[2]);
           const float count =
               backward_[0].marks[z].divisor * backward_[1].marks[y].divisor * backward_[2].marks[x].divisor;
+          if (count != divisor.count()) divisor = count;
           for (Index c = 0; c < channels; c += lanes) {
             Array<Vec, 1> share{load_vec(pixel + c)};
-            pooling::divide(share, count);
+            divisor.divide(share);
             store_vec(to + c, share[0]);
           }
         }
@@ -259,7 +261,8 @@ void backward(Passes& passes, const Tile& inputs, const Gradients<T, L>& call) {
   if (is_l2) {
     reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
     combine_with<L>(passes, dy, outputs, [](Vec squares, Vec gradient) {
-      return xsimd::select(squares == Vec(0), Vec(0), gradient / pooling::square_root(squares));
+      return xsimd::select(squares == Vec(0), Vec(0),
+                           pooling::quotient(gradient, pooling::square_root(squares)));
     });
   } else if (!from) {
     stage<L>(dy, outputs, passes.front().values);

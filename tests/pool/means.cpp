@@ -1,4 +1,7 @@
 // An exact sum gives the correctly rounded mean, by every method, and backward's shares are as exact.
+#include <bit>
+#include <cfenv>
+
 #include "pool/compare.hpp"
 
 using namespace test;
@@ -68,4 +71,27 @@ TEMPLATE_TEST_CASE("a window's share of a gradient is correctly rounded", "[pool
     plans += pool.describe_training(shape);
   }
   for (const char* method : {"direct", "separable"}) CHECK(mentions(plans, method));
+}
+
+TEST_CASE("a mean is a true division, for sums of every size and in every rounding mode", "[pool]") {
+  Random random(3);
+  std::vector<float> sums{infinity, -infinity, not_a_number, 0, 9, 49, std::numeric_limits<float>::max()};
+  while (sums.size() < 2048) {
+    const auto bits =
+        static_cast<std::uint32_t>(random.between(0, random.pick({0xff, 0x3ffffff, 0xffffffff})));
+    sums.push_back(std::bit_cast<float>(bits));
+  }
+  const wp::View<const float, wp::nhwc> x(sums, {1, std::ssize(sums), 1});
+  for (const int rounding : {FE_UPWARD, FE_TOWARDZERO, FE_TONEAREST})
+    for (const Index count : {1, 3, 4, 6, 9, 25, 49, 121, 196, 4095, (1 << 19) - 1, (1 << 24) - 1}) {
+      const wp::Pool<float, wp::nhwc> pool(
+          {.kind = avg_include_pad, .kernel = count, .padding = wp::same_upper});
+      std::fesetround(rounding);
+      const std::vector<double> got = flatten(pool(x));
+      std::vector<double> want(sums.size());
+      std::ranges::transform(sums, want.begin(), [&](float sum) { return sum / static_cast<float>(count); });
+      std::fesetround(FE_TONEAREST);
+      INFO(count << " in mode " << rounding);
+      CHECK(count_wrong<float>(max, got, want) == 0);
+    }
 }
