@@ -21,6 +21,7 @@ struct Phases {
   double input = 0;
   double gemm = 0;
   double output = 0;
+  double fell_back = 0;  ///< the share of the tiles that the guard turned away
 };
 
 struct OurConv : Contender {

@@ -65,8 +65,9 @@ Row compare_conv(const Layer& layer, const Operands& operands, const Settings& s
   const OurConv conv = our_conv(layer, operands, settings);
   const Comparison result = compare({conv}, layer, operands, settings);
   const Phases phases = phase_milliseconds(conv, settings.budget_ms / 10);
-  return with_numbers(result.row, {time_cell("input_ms", phases.input), time_cell("gemm_ms", phases.gemm),
-                                   time_cell("output_ms", phases.output)});
+  return with_numbers(result.row,
+                      {time_cell("input_ms", phases.input), time_cell("gemm_ms", phases.gemm),
+                       time_cell("output_ms", phases.output), time_cell("fell_back", phases.fell_back)});
 }
 
 Row compare_pool(const Layer& layer, const Operands& operands, const Settings& settings) {

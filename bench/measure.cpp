@@ -45,14 +45,16 @@ Contender fastest(const std::vector<Contender>& contenders) {
 
 Phases phase_milliseconds(const OurConv& conv, double budget_ms) {
   std::vector<double> input, gemm, output;
+  double fell_back = 0;
   const auto run = [&] {
     const Phases phases = conv.run_by_phase();
     input.push_back(phases.input);
     gemm.push_back(phases.gemm);
     output.push_back(phases.output);
+    fell_back = phases.fell_back;
   };
   interleaved_milliseconds({{conv.plan, run}}, budget_ms);
-  return {tools::median(input), tools::median(gemm), tools::median(output)};
+  return {tools::median(input), tools::median(gemm), tools::median(output), fell_back};
 }
 
 double checked_error(const Contender& contender, const std::vector<float>& expected,

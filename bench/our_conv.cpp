@@ -26,7 +26,9 @@ OurConv our_conv(const Layer& layer, const Operands& operands, const Settings& s
       wp::PhaseTimes seconds;
       call->op(call->x, call->y,
                {.executor = call->executor, .workspace = call->workspace, .times = &seconds});
-      return Phases{1e3 * seconds.input, 1e3 * seconds.gemm, 1e3 * seconds.output};
+      return Phases{
+          1e3 * seconds.input, 1e3 * seconds.gemm, 1e3 * seconds.output,
+          wp::detail::real(seconds.small_tiles + seconds.direct_tiles) / wp::detail::real(seconds.tiles)};
     };
     return OurConv{to_contender(call), run_by_phase, build, call->op.packed_bytes()};
   });

@@ -2,12 +2,14 @@
 suites = {
   'core': ['core/convert.cpp', 'core/memory.cpp', 'core/views.cpp'],
   'conv': [
+    'conv/extremes.cpp',
     'conv/geometry.cpp',
     'conv/guard.cpp',
     'conv/kernels.cpp',
     'conv/post_ops.cpp',
     'conv/refusals.cpp',
     'conv/stages.cpp',
+    'conv/wild_pixels.cpp',
   ],
   # Apart, because it replaces operator new.
   'allocation': ['stress/allocation.cpp'],

@@ -1,7 +1,6 @@
 // NumPy's .npy format. It reads real numbers of any width, byte order and axis order, and writes f32 or f16.
 #pragma once
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -21,6 +20,7 @@
 #include <vector>
 
 #include "tools/common/file_kind.hpp"
+#include "winopool/element.hpp"
 
 namespace npy {
 

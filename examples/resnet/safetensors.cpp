@@ -1,6 +1,5 @@
 #include "examples/resnet/safetensors.hpp"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -9,6 +8,7 @@
 #include <stdexcept>
 
 #include "tools/common/file_kind.hpp"
+#include "winopool/element.hpp"
 
 namespace safetensors {
 namespace {

@@ -26,7 +26,7 @@ struct Widened : R {
   [[gnu::always_inline]] static Vec load(const In* from) { return R::lift(widen(from)); }
 
   [[gnu::always_inline]] static Vec halve(Vec low, Vec high, bool both) {
-    return pooling::halve(
+    return WINOPOOL_ISA::halve(
         low, high, [=](Vec even, Vec odd) WINOPOOL_INLINE { return both ? R::merge(even, odd) : even; });
   }
 

@@ -150,13 +150,8 @@ void fold_along(const Job& job, Source source, Target to, Taps taps, Index strid
       const auto* const from = source.as<const typename F::Input>() + (row * job.rows.from + first * stride);
       const Index count = std::min(lanes, job.run - first);
       for (Index i = 0; i < count; ++i) windows[i] = window(from + i * stride);
-      Square parts;
-      unrolled<lanes>([&](Index i) WINOPOOL_INLINE { parts[i] = windows[i]; });
-      // A tree in an array: each step merges the two oldest parts into one.
-      unrolled<lanes - 1>([&](Index i) WINOPOOL_INLINE {
-        parts[i] = F::halve(parts[2 * i % lanes], parts[(2 * i + 1) % lanes], true);
-      });
-      F::emit_few(parts[lanes - 2], to + row * job.rows.to, job.finish, first, count);
+      F::emit_few(merge_rows(windows, [](Vec a, Vec b) WINOPOOL_INLINE { return F::merge(a, b); }),
+                  to + row * job.rows.to, job.finish, first, count);
     }
 }
 

@@ -52,52 +52,11 @@ inline constexpr bool doubles_strips = false;
 
 #endif
 
-/// xsimd's division for NEON only refines an estimate of the reciprocal.
-[[gnu::always_inline]] inline Vec quotient(Vec a, Vec b) {
-#ifdef WINOPOOL_NEON
-  return vdivq_f32(a, b);
-#else
-  return a / b;
-#endif
-}
-
 [[gnu::always_inline]] inline Vec square_root(Vec v) {
 #ifdef WINOPOOL_NEON
   return vsqrtq_f32(v);  // xsimd refines an estimate, which turns infinity into NaN
 #else
   return xsimd::sqrt(v);
-#endif
-}
-
-/// 0, 1, 2, ...
-[[gnu::always_inline]] inline IntVec lane_numbers() {
-  static constexpr auto numbers = [] {
-    Array<std::int32_t, lanes> all{};
-    for (std::int32_t i = 0; i < lanes; ++i) all[i] = i;
-    return all;
-  }();
-  return IntVec::load_unaligned(numbers.begin());
-}
-
-/// `merge(even, odd)` of the lanes of `low` and then of `high`.
-template <class Merge>
-[[gnu::always_inline]] inline Vec halve(Vec low, Vec high, const Merge& merge) {
-#if defined(WINOPOOL_SVE)
-  return merge(Vec(svuzp1_f32(low.data, high.data)), Vec(svuzp2_f32(low.data, high.data)));
-#elif defined(WINOPOOL_NEON)
-  return merge(vuzp1q_f32(low, high), vuzp2q_f32(low, high));
-#elif XSIMD_WITH_AVX512F
-  const IntVec even = lane_numbers() + lane_numbers();
-  return merge(_mm512_permutex2var_ps(low, even, high), _mm512_permutex2var_ps(low, even + IntVec(1), high));
-#elif XSIMD_WITH_AVX2
-  const Vec mixed = merge(_mm256_shuffle_ps(low, high, 0x88), _mm256_shuffle_ps(low, high, 0xdd));
-  return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xd8));
-#elif XSIMD_WITH_AVX
-  const __m256 fronts = _mm256_permute2f128_ps(low, high, 0x20);
-  const __m256 backs = _mm256_permute2f128_ps(low, high, 0x31);
-  return merge(_mm256_shuffle_ps(fronts, backs, 0x88), _mm256_shuffle_ps(fronts, backs, 0xdd));
-#else
-  return merge(_mm_shuffle_ps(low, high, 0x88), _mm_shuffle_ps(low, high, 0xdd));
 #endif
 }
 

@@ -261,8 +261,7 @@ void backward(Passes& passes, const Tile& inputs, const Gradients<T, L>& call) {
   if (is_l2) {
     reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
     combine_with<L>(passes, dy, outputs, [](Vec squares, Vec gradient) {
-      return xsimd::select(squares == Vec(0), Vec(0),
-                           pooling::quotient(gradient, pooling::square_root(squares)));
+      return xsimd::select(squares == Vec(0), Vec(0), quotient(gradient, pooling::square_root(squares)));
     });
   } else if (!from) {
     stage<L>(dy, outputs, passes.front().values);

@@ -31,9 +31,9 @@ struct Curve {
   [[gnu::always_inline]] Vec operator()(Vec x, Vec /*slope*/) const { return function(x); }
 
  private:
-  static Vec sigmoid(Vec x) { return Vec(1) / (Vec(1) + xsimd::exp(-x)); }
+  static Vec sigmoid(Vec x) { return quotient(Vec(1), Vec(1) + xsimd::exp(-x)); }
   static Vec tanh(Vec x) { return xsimd::select(xsimd::isnan(x), x, xsimd::tanh(x)); }
-  static Vec silu(Vec x) { return x / (Vec(1) + xsimd::exp(-x)); }
+  static Vec silu(Vec x) { return quotient(x, Vec(1) + xsimd::exp(-x)); }
   static Vec hard_swish(Vec x) { return x * (at_most(at_least(x + 3, Vec(0)), Vec(6)) * (1.0F / 6)); }
   static Vec gelu(Vec x) { return x * 0.5F * xsimd::erfc(x * (-std::numbers::sqrt2_v<float> / 2)); }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "wino/direct.hpp"
-#include "wino/guard.hpp"
 #include "wino/tiling.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -29,9 +28,20 @@ class EdgeOrder {
   Array<Index, 4> counts_{};
 };
 
+/// How a tile is computed.
+enum class Route : std::uint8_t { planned, small, direct };
+
 struct TileState {
-  Index row;
-  Verdict verdict;
+  Index row = 0;  ///< of its products
+  WindowSurvey windows = {};
+  Route route = Route::planned;
+  bool own_windows = false;  ///< whether each output is made from its own window alone
+};
+
+struct BlockContents {
+  Index strips = 0;
+  Index tiles = 0;
+  EdgeOrder edges = {};
 };
 
 /// Floats in a row of a strip's patch. Eight rows nearly fill a 32 KiB L1, and start on different sets.
@@ -55,39 +65,33 @@ struct BlockMemory {
 
   Index row_stride;
   Index point_stride;
-  DirectScratch direct;
-  EdgeOrder* edges;
-  SizeMap* sizes;
+  BlockContents* contents;
+  Strip* strips;
   TileState* states;
   Index* row_offsets;
-  Lookahead empty_lookahead;
   float* strip;
   float* products;
   float* inputs;
+  Index matrix_bytes;  ///< from `products` to the end
 
-  BlockMemory(const Job& job, const Tiling& tiling, Index tiles, Products place, Arena& arena)
-      : row_stride(row_floats(job)),
+  BlockMemory(const Layer& layer, const Tile& tile, Index tiles, Products place, Arena& arena)
+      : row_stride(row_floats(layer, tile)),
         point_stride(spread(round_up(tiles * row_stride, 16), 2)),
-        direct(job,
-               {Steps{},
-                Steps{},
-                {0, tiling.y.tile.outputs, tiling.y.step},
-                {0, tiling.x.tile.outputs, tiling.x.step}},
-               1, arena),
-        edges(arena.take<EdgeOrder>(1)),
-        sizes(arena.take<SizeMap>(1)),
+        contents(arena.take<BlockContents>(1)),
+        strips(arena.take<Strip>(tiles)),
         states(arena.take<TileState>(tiles)),
         row_offsets(arena.take<Index>(tiles)),
-        empty_lookahead(arena),
-        strip(arena.take<float>(tiling.y.tile.inputs() * patch_row_stride)),
-        products(arena.take<float>((place == Products::kept_apart ? job.weights.points : 1) * point_stride)),
-        inputs(arena.take<float>(job.weights.points * point_stride)) {}
+        strip(arena.take<float>(tile.y.inputs() * patch_row_stride)) {
+    const Index before = arena.used();
+    products = arena.take<float>((place == Products::kept_apart ? tile.points() : 1) * point_stride);
+    inputs = arena.take<float>(tile.points() * point_stride);
+    matrix_bytes = arena.used() - before;
+  }
 
   /// A row holds either side of the product. The last piece's whole vectors may overrun its channels.
-  static Index row_floats(const Job& job) {
-    const Index inputs =
-        job.weights.point_panels.depth - job.layer.inputs + round_up(job.layer.inputs, lanes);
-    return spread(round_up(std::max(inputs, job.layer.outputs), lanes));
+  static Index row_floats(const Layer& layer, const Tile& tile) {
+    const Index inputs = (tile.pieces() - 1) * layer.inputs + round_up(layer.inputs, lanes);
+    return spread(round_up(std::max(inputs, layer.outputs), lanes));
   }
 
   [[nodiscard]] Patch patch(Index channels) const {

@@ -10,27 +10,26 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// Calls `function` with the driver of a plan, for a job that is not empty.
+/// Calls `function` with the driver of a job that is not empty.
 template <class Function>
-auto with_driver(const Job& job, const Plan& plan, Index workers, const Function& function) {
-  return plan ? function(WinogradDriver(job, *plan, workers)) : function(DirectDriver(job, workers));
+auto with_driver(const Job& job, Index workers, const Function& function) {
+  return job.plan.tile ? function(WinogradDriver(job, workers)) : function(DirectDriver(job, workers));
 }
 
-inline std::size_t scratch_bytes(const Job& job, const Plan& plan, Index threads) {
+inline std::size_t scratch_bytes(const Job& job, Index threads) {
   if (job.batch == 0) return 0;
-  return Scratch::bytes(with_driver(job, plan, 1, [](const auto& driver) { return driver.scratch_bytes(); }),
+  return Scratch::bytes(with_driver(job, 1, [](const auto& driver) { return driver.scratch_bytes(); }),
                         threads);
 }
 
-inline void convolve(const Job& job, const Plan& plan, const Reader& reader, const Writer& writer,
-                     const Executor& executor, std::span<std::byte> workspace, PhaseTimes* times) {
+inline void convolve(const Job& job, const Reader& reader, const Writer& writer, const Executor& executor,
+                     std::span<std::byte> workspace, PhaseTimes* times) {
   if (job.batch == 0) return;
-  const Index workers =
-      executor.workers() > 1 ? useful_workers(modelled_cycles(job, plan), executor.workers()) : 1;
-  with_driver(job, plan, workers, [&](const auto& driver) {
+  const Index workers = executor.workers() > 1 ? useful_workers(modelled_cycles(job), executor.workers()) : 1;
+  with_driver(job, workers, [&](const auto& driver) {
     const Scratch scratch(workspace, driver.scratch_bytes(), workers);
     executor.run(workers, [&](int worker) {
-      Stopwatch stopwatch(worker == 0 ? times : nullptr);
+      Stopwatch stopwatch(times, worker);
       driver.run(worker, reader, writer, scratch[worker], stopwatch);
     });
   });
@@ -83,7 +82,6 @@ class Conv {
 
  private:
   [[nodiscard]] const detail::Layer& layer() const { return packed_.planned_.layer; }
-  [[nodiscard]] const detail::Plan& plan() const { return packed_.planned_.plan; }
   PackedWeights pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options);
 
   std::shared_ptr<const detail::Buffer> storage_;
@@ -110,31 +108,33 @@ Refusal Conv<T, L>::check(const AnyFilters& filters, const Values& bias, const C
 
 template <class T, Layout L>
 Refusal Conv<T, L>::check(View<const T, L> input, View<T, L> output, const Call& call) const {
-  if (auto refusal = packed_.planned_.check_tensors(input, output, call.residual, call.workspace))
+  if (auto refusal =
+          packed_.planned_.check_tensors(input, output, call.residual, call.workspace, packed_.bytes()))
     return refusal;
   if (call.workspace.data() == nullptr) return {};
   return detail::Scratch::check(
-      call.workspace, detail::scratch_bytes(packed_.job(input.shape(), L), plan(), call.executor.workers()));
+      call.workspace, detail::scratch_bytes(packed_.settled_job(input.shape(), L), call.executor.workers()));
 }
 
 template <class T, Layout L>
 std::size_t Conv<T, L>::workspace_bytes(const Shape& input, int threads) const {
   detail::require(check(input));
   detail::require(detail::check_threads(threads));
-  return detail::scratch_bytes(packed_.job(input, L), plan(), threads);
+  return detail::scratch_bytes(packed_.settled_job(input, L), threads);
 }
 
 template <class T, Layout L>
 std::string Conv<T, L>::describe(const Shape& input) const {
   detail::require(check(input));
-  return detail::concat(detail::describe(layer(), plan()), ", ", detail::isa.name);
+  return detail::concat(detail::describe(layer(), packed_.settled_job(input, L).plan.tile), ", ",
+                        detail::isa.name);
 }
 
 template <class T, Layout L>
 void Conv<T, L>::operator()(View<const T, L> input, View<T, L> output, const Call& call) const {
   detail::require(check(input, output, call));
   if constexpr (Element<T>)
-    detail::convolve(packed_.job(input.shape(), L), plan(), detail::TensorReader<T, L>(input),
+    detail::convolve(packed_.settled_job(input.shape(), L), detail::TensorReader<T, L>(input),
                      detail::TensorWriter<T, L>(output, packed_.post_ops(), call), call.executor,
                      call.workspace, call.times);
 }

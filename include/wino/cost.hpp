@@ -53,12 +53,13 @@ inline double direct_cycles(const Job& job) {
          outputs * move_cycles * real(2 * layer.all_inputs() + layer.all_outputs()) / lanes;
 }
 
-inline double winograd_cycles(const Job& job, const Tile& tile) {
+inline double winograd_cycles(const Job& job) {
   constexpr double transform_cycles = 4;   // for one vector at one point
   constexpr double point_cycles = 6;       // the bookkeeping at one point of a tile
   constexpr double multiply_cycles = 100;  // that of one GEMM
   const Layer& layer = job.layer;
-  const WinogradDriver driver(job, tile, 1);
+  const WinogradDriver driver(job, 1);
+  const Tile& tile = *job.plan.tile;
   const Tiling& tiling = driver.tiling();
   const double blocks = real(driver.blocks());
   const double planes = real(layer.groups) * real(tiling.planes);
@@ -88,11 +89,19 @@ inline double winograd_cycles(const Job& job, const Tile& tile) {
          pixels * move * outputs;
 }
 
+/// Cycles to make a small tile's weights, as often as the fallback would if it got every tile.
+inline double small_weights_cycles(const Job& job) {
+  constexpr double cycles_per_tap = 2;  // of one vector, from L2
+  const Tile& tile = *job.plan.tile;
+  const auto taps = [](const TileAxis& axis) { return real((axis.inputs() - 2) * axis.taps + 2); };
+  const double turns = std::ceil(real(Tiling(job.axes, job.batch, tile).tiles()) / Fallback::ample_tiles);
+  return turns * real(job.layer.groups) * taps(tile.y) * taps(tile.x) *
+         real(job.weights.point_panels.size()) / lanes * cycles_per_tap;
+}
+
 /// The time of a call on one core, in cycles.
-inline double modelled_cycles(const Job& job, const Plan& plan) {
-  if (!plan) return direct_cycles(job);
-  return winograd_cycles(job, *plan) +
-         (stays_accurate(*plan, job.layer.inputs, job.axes) ? 0 : direct_cycles(job));
+inline double modelled_cycles(const Job& job) {
+  return job.plan.tile ? winograd_cycles(job) : direct_cycles(job);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

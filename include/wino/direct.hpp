@@ -78,16 +78,18 @@ struct DirectScratch {
   }
 };
 
-/// The inputs of one box and some groups, made ready once and then multiplied by any of their filters.
+/// The inputs of some boxes and groups, made ready once and then multiplied by any of their filters.
 class DirectBox {
  public:
-  DirectBox(const Job& job, const Reader& reader, const DirectScratch& scratch, const Box& box, Range groups)
-      : job_(job), scratch_(scratch), box_(box) {
+  /// Several boxes share each pass over the weights. None may be larger than `shape`, whose steps they have.
+  DirectBox(const Job& job, const Reader& reader, const DirectScratch& scratch, std::span<const Box> boxes,
+            const Box& shape, Range groups)
+      : job_(job), scratch_(scratch), boxes_(boxes), box_(shape) {
     const Range channels = job.layer.input_channels(groups);
     const Grid<const float>* const tensor = reader.in_place();
     const bool overruns =
-        job.layer.depthwise() && (channels.size() % lanes != 0 || box[3].count < depthwise_outputs);
-    if (tensor != nullptr && !overruns && needs_no_padding()) {
+        job.layer.depthwise() && (channels.size() % lanes != 0 || shape[3].count < depthwise_outputs);
+    if (tensor != nullptr && boxes.data() == &shape && !overruns && needs_no_padding()) {
       point_at(*tensor, channels);
     } else {
       stage(reader, channels);
@@ -103,11 +105,14 @@ class DirectBox {
                         std::min(outputs.begin + (i + 1) * slice_width, outputs.end)};
       multiply_slice(groups, slice, list.part(slices, i));
       stopwatch.lap(&PhaseTimes::gemm);
-      Patch results{scratch_.results, box_[3].count * scratch_.result_stride, scratch_.result_stride};
-      for_each_plane(box_, job_.layer.output_channels(groups, slice), [&](const Region& region) {
-        writer.write(region, results);
-        results.data += region.y.count * results.row_stride;
-      });
+      float* results = scratch_.results;
+      for (const Box& box : boxes_) {
+        const Index row_stride = box[3].count * scratch_.result_stride;
+        for_each_plane(box, job_.layer.output_channels(groups, slice), [&](const Region& region) {
+          writer.write(region, {results, row_stride, scratch_.result_stride});
+          results += region.y.count * row_stride;
+        });
+      }
       stopwatch.lap(&PhaseTimes::output);
     }
   }
@@ -156,28 +161,35 @@ class DirectBox {
   }
 
   void stage(const Reader& reader, Range channels) {
-    const Coverage z(job_.axes[0], box_[1]);
-    const Coverage y(job_.axes[1], box_[2]);
-    const Coverage x(job_.axes[2], box_[3]);
+    const auto coverage = [&](const Box& box, Index axis) {
+      return Coverage(job_.axes[axis], {box[axis + 1].first, box_[axis + 1].count, box_[axis + 1].step});
+    };
     const Index pixel = spread(channels.size());
-    const Index row = x.slots() * pixel;
-    const Index plane = y.slots() * row;
-    Patch patch{scratch_.pixels, row, pixel};
-    // A read may spill past its last pixel, so patches are filled in the order of their addresses.
-    const Index rows_at_once = x.runs == 1 ? y.run.count : 1;
-    for (Index image = 0; image < box_[0].count; ++image) {
-      for (Index k = 0; k < z.slots(); ++k, patch.data += plane) {
-        for (Index j = 0; j < y.slots(); j += rows_at_once) {
-          const Steps rows = y[j / y.run.count].slice({j % y.run.count, j % y.run.count + rows_at_once});
-          for (Index i = 0; i < x.runs; ++i)
-            reader.read({box_[0][image], channels, z[k / z.run.count][k % z.run.count], rows, x[i]},
-                        {patch.at(j, i * x.run.count), row, pixel}, {});
+    float* next = scratch_.pixels;
+    for (const Box& box : boxes_) {
+      const Coverage z = coverage(box, 0);
+      const Coverage y = coverage(box, 1);
+      const Coverage x = coverage(box, 2);
+      const Index row = x.slots() * pixel;
+      const Index plane = y.slots() * row;
+      // A read may spill past its last pixel, so patches are filled in the order of their addresses.
+      const Index rows_at_once = x.runs == 1 ? y.run.count : 1;
+      for (Index image = 0; image < box[0].count; ++image) {
+        for (Index k = 0; k < z.slots(); ++k, next += plane) {
+          const Patch patch{next, row, pixel};
+          for (Index j = 0; j < y.slots(); j += rows_at_once) {
+            const Steps rows = y[j / y.run.count].slice({j % y.run.count, j % y.run.count + rows_at_once});
+            for (Index i = 0; i < x.runs; ++i)
+              reader.read({box[0][image], channels, z[k / z.run.count][k % z.run.count], rows, x[i]},
+                          {patch.at(j, i * x.run.count), row, pixel}, {});
+          }
         }
       }
+      if (&box == &boxes_.back())
+        index(scratch_.pixels,
+              {z.slots() * plane, z.output_step * plane, y.output_step * row, x.output_step * pixel},
+              {z.tap_step * plane, y.tap_step * row, x.tap_step * pixel});
     }
-    index(scratch_.pixels,
-          {z.slots() * plane, z.output_step * plane, y.output_step * row, x.output_step * pixel},
-          {z.tap_step * plane, y.tap_step * row, x.tap_step * pixel});
   }
 
   /// Lists where each output's window starts, and where each tap lies within a window. Steps are in floats.
@@ -190,27 +202,32 @@ class DirectBox {
     const Index row_terms = kernel[2] * layer.inputs;
     const bool taps_adjoin = !layer.depthwise() && tap_step[2] == layer.inputs && row_terms <= max_terms;
     terms_ = row_terms <= max_terms ? max_terms / row_terms * row_terms : max_terms;
-    left_ = {data,
-             list_offsets(scratch_.rows, {box_[0].count, box_[1].count, box_[2].count, box_[3].count},
-                          output_step),
-             list_offsets(scratch_.runs, {1, kernel[0], kernel[1], taps_adjoin ? 1 : kernel[2]},
-                          {0, tap_step[0], tap_step[1], tap_step[2]}),
-             layer.inputs * (taps_adjoin ? kernel[2] : 1)};
+    Index* rows = scratch_.rows;
+    for (Index first = 0; const Box& box : boxes_) {
+      rows = list_offsets(rows, first, {box[0].count, box[1].count, box[2].count, box[3].count}, output_step);
+      first += box[0].count * output_step[0];
+    }
+    const Index* const runs =
+        list_offsets(scratch_.runs, 0, {1, kernel[0], kernel[1], taps_adjoin ? 1 : kernel[2]},
+                     {0, tap_step[0], tap_step[1], tap_step[2]});
+    left_ = {
+        data, {scratch_.rows, rows}, {scratch_.runs, runs}, layer.inputs * (taps_adjoin ? kernel[2] : 1)};
   }
 
-  static std::span<const Index> list_offsets(Index* list, const Array<Index, 4> count,
-                                             const Array<Index, 4> step) {
-    Index* next = list;
+  /// Returns the end of the list.
+  static Index* list_offsets(Index* next, Index first, const Array<Index, 4> count,
+                             const Array<Index, 4> step) {
     for (Index a = 0; a < count[0]; ++a)
       for (Index b = 0; b < count[1]; ++b)
         for (Index c = 0; c < count[2]; ++c)
           for (Index d = 0; d < count[3]; ++d)
-            *next++ = a * step[0] + b * step[1] + c * step[2] + d * step[3];
-    return {list, next};
+            *next++ = first + a * step[0] + b * step[1] + c * step[2] + d * step[3];
+    return next;
   }
 
   const Job& job_;
   const DirectScratch& scratch_;
+  std::span<const Box> boxes_;
   Box box_;
   Rows left_{};
   Neighbours along_x_{};

@@ -47,7 +47,8 @@ class DirectDriver {
     const DirectScratch scratch(job_, largest_, slice_groups_, arena);
     const Lookahead empty_lookahead(arena);
     for_each_share(items(), layer.outputs, grain(), workers_, worker, [&](Index item, Range outputs) {
-      const DirectBox inputs(job_, reader, scratch, box(item), groups(item));
+      const Box own = box(item);
+      const DirectBox inputs(job_, reader, scratch, {&own, 1}, own, groups(item));
       stopwatch.lap(&PhaseTimes::input);
       Lookahead list = empty_lookahead;
       if (job_.outgrows_cache() && !layer.depthwise()) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <iterator>
 #include <optional>
+#include <span>
 #include <variant>
 
 #include "winopool/element.hpp"
@@ -33,6 +34,13 @@ class Values {
   template <class Function>
   std::invoke_result_t<Function, const float*> visit(const Function& function) const {
     return std::visit(function, data_);
+  }
+
+  /// The memory of the first `count` values, if there are any.
+  [[nodiscard]] std::span<const std::byte> bytes(Index count) const {
+    return visit([&](const auto* data) {
+      return std::as_bytes(std::span(data, empty() ? 0 : detail::to_size(count)));
+    });
   }
 
  private:

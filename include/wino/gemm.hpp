@@ -4,7 +4,6 @@
 // panel may be narrower, by whole packets. The left-hand side is read where it lies, through offsets.
 #pragma once
 
-#include <Eigen/Core>
 #include <span>
 #include <utility>
 
@@ -42,6 +41,19 @@ struct Rows {
   std::span<const Index> rows;
   std::span<const Index> runs;
   Index run_length;
+};
+
+/// For rows that are each one run.
+inline constexpr Index one_run[] = {0};
+
+/// A right-hand side that is not packed beforehand.
+class WeightSource {
+ public:
+  /// Up to `max_terms` rows of the panel that starts at `column`, good until the next call.
+  [[nodiscard]] virtual const float* panel(Index column, Range rows) const = 0;
+
+ protected:
+  ~WeightSource() = default;
 };
 
 /// One panel's weights for the terms between two restarts, and the rows that are still to be multiplied by
@@ -149,15 +161,16 @@ inline constexpr auto gemm_kernels = []<Index... i>(std::integer_sequence<Index,
 
 /// results = left * some columns of a packed matrix. Whole packets are written, so rows need room for that.
 struct Product {
-  Rows left;
-  const float* weights;
+  Rows left = {};
+  const float* weights = nullptr;
   Panels panels;
   Range columns;  ///< starts on a panel
-  float* results;
-  Index result_stride;
+  float* results = nullptr;
+  Index result_stride = 0;
   Index terms = max_terms;              ///< between restarts: fewer make a smaller rounding error
   const float* next_weights = nullptr;  ///< what the caller reads next, to be prefetched
   std::span<const std::uintptr_t> lookahead = {};
+  const WeightSource* source = nullptr;  ///< in place of `weights`, for rows that are each one run
 };
 
 inline void multiply(const Product& product) {
@@ -172,7 +185,8 @@ inline void multiply(const Product& product) {
   const Index runs_at_once = runs == 1 ? 1 : std::max<Index>(product.terms / left.run_length, 1);
 
   Sweep sweep;
-  sweep.weights = product.weights + product.panels.offset(product.columns.begin);
+  if (product.source == nullptr)
+    sweep.weights = product.weights + product.panels.offset(product.columns.begin);
   sweep.result_stride = product.result_stride;
   sweep.prefetch_step =
       to_size(ceil_div(panel_width * Index{sizeof(float)}, tiles));  // each tile takes a share
@@ -193,6 +207,8 @@ inline void multiply(const Product& product) {
       for (Index k = 0; k < left.run_length; k += product.terms) {
         sweep.inputs = left.data + k;
         sweep.run_length = std::min(product.terms, left.run_length - k);
+        if (product.source != nullptr)
+          sweep.weights = product.source->panel(column, {k, k + sweep.run_length});
         sweep.rows = left.rows.data();
         sweep.results = product.results + done;
         const float* const following = sweep.weights + std::ssize(sweep.runs) * sweep.run_length * width;

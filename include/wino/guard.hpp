@@ -1,117 +1,155 @@
 // The wild-pixel guard. Winograd mixes every pixel of a tile into every output, so a NaN, or the rounding
-// error of a huge value, would reach outputs whose windows exclude it. The guard finds such tiles from their
-// inputs, before anything is stored, and they are computed directly.
+// error of a huge value, would reach outputs that do not depend on it. The guard watches a block's input
+// transform, and before the GEMM it gives each tile a route:
 //
-// A pixel's size is its largest |value * weight of the channel|, and a window's size is its largest pixel.
+//   planned   both votes pass
+//   small     a vote fails, and tiles of two outputs are safe: they read only each output's own window
+//   direct    anything else
+//
+// A route depends only on the tile's own pixels, so not on the batch or the workers.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <span>
-
-#include "wino/patch.hpp"
-#include "wino/plan.hpp"
-#include "winopool/simd.hpp"
+#include "wino/block_memory.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// Up to this ratio between a tile's windows, the smallest keeps its outputs within 1% of their usual size.
-inline constexpr float max_window_ratio = 100;
+struct GuardMemory {
+  SizeMap* sizes;
+  Index* doubts;  ///< the offsets of the margins that the bound did not settle
+  Index row_stride;
+  float* rows;  ///< for each tile: three of readings, and one of margins
+  float* sums;  ///< of one slice of the filters, for each doubt
 
-/// A limit on size that every tile exceeds.
-inline constexpr float all_wild = -1;
+  GuardMemory(const Job& job, Index tiles, Arena& arena)
+      : sizes(arena.take<SizeMap>(1)),
+        doubts(arena.take<Index>(tiles)),
+        row_stride(round_up(job.weights.point_panels.depth, lanes) + lanes),
+        rows(arena.take<float>(4 * tiles * row_stride)),
+        sums(arena.take<float>(tiles * slice_width)) {}
 
-/// Turns each input channel's largest |weight| into its weight for sizing pixels, and returns the largest
-/// size that cannot overflow in the transforms or in a sum of `terms` products.
-inline float calibrate_guard(std::span<float> channels, Index terms) {
-  // Weights run from 1 to this, so no size underflows to 0, and even a pruned channel is watched.
-  constexpr double weight_range = 1 << 20;
-  constexpr double safe = 1e33;  // the largest float, less the gain of a transform
-  double largest = 0;
-  for (const float weight : channels) largest = std::isnan(weight) ? safe : std::max<double>(largest, weight);
-  const bool usable = largest < safe;
-  for (float& weight : channels)
-    weight = usable && largest > 0 ? static_cast<float>(std::max(weight / largest * weight_range, 1.0)) : 1;
-  if (!usable) return all_wild;
-  constexpr double filter_gain = 1e3;
-  return static_cast<float>(safe /
-                            std::max(1.0, largest / weight_range * filter_gain * static_cast<double>(terms)));
-}
-
-struct Verdict {
-  bool wild = false;
-  /// The windows that hold only zeros, whose sums must be exactly 0: bit y * max_tile_outputs + x.
-  std::uint64_t blank = 0;
+  [[nodiscard]] Readings readings(Index tile) const {
+    float* const first = rows + 4 * tile * row_stride;
+    return {first, first + row_stride, first + 2 * row_stride};
+  }
+  [[nodiscard]] Index margins_offset(Index tile) const { return (4 * tile + 3) * row_stride; }
 };
 
-/// The sizes of the pixels under one strip of tiles, and then of its windows.
-class SizeMap {
+class Guard {
  public:
-  /// The widest strip, in pixels, that leaves room for vectors to overrun.
-  static constexpr Index max_width = PixelSizes::row_stride - 2 * lanes;
+  Guard(const Job& job, const Tiling& tiling, const GuardMemory& memory, TileState* states, Index group)
+      : job_(job),
+        tiling_(tiling),
+        memory_(memory),
+        states_(states),
+        filters_(job.weights.profile(group)),
+        limits_(job.weights.limits[group]),
+        accurate_(stays_accurate(tiling.tile, job.layer.inputs, job.axes)) {}
 
-  PixelSizes clear(const float* channel_weights, Index rows, Index columns) {
-    for (Index y = 0; y < rows; ++y)
-      for (Index x = 0; x < columns + lanes; x += lanes) IntVec(0).store_unaligned(&sizes_[y][x]);
-    return {channel_weights, sizes_[0].begin()};
+  /// Starts on a strip, and returns what the reader fills in.
+  [[nodiscard]] PixelSizes begin(Index rows, Index columns) const {
+    return memory_.sizes->clear(job_.weights.channel_weights, rows, columns);
   }
 
-  /// Replaces pixels by the `rows` by `columns` windows that start on them.
-  void slide(const Tile& tile, Index rows, Index columns) {
-    for (Index x = 0; x < columns; x += lanes) {
-      Array<IntVec, max_points> wide;
-      for (Index y = 0; y < rows + tile.y.taps - 1; ++y) {
-        IntVec size = IntVec::load_unaligned(&sizes_[y][x]);
-        for (Index tap = 1; tap < tile.x.taps; ++tap)
-          size = xsimd::max(size, IntVec::load_unaligned(&sizes_[y][x + tap]));
-        wide[y] = size;
-      }
-      IntVec largest(0);
-      Bits smallest(~0U);
-      Bits least(~0U);
-      for (Index y = 0; y < rows; ++y) {
-        IntVec size = wide[y];
-        for (Index tap = 1; tap < tile.y.taps; ++tap) size = xsimd::max(size, wide[y + tap]);
-        size.store_unaligned(&sizes_[y][x]);
-        largest = xsimd::max(largest, size);
-        const Bits bits = xsimd::bitwise_cast<std::uint32_t>(size);
-        least = xsimd::min(least, bits);
-        smallest = xsimd::min(smallest, bits - Bits(1));  // 0 wraps round, and so drops out
-      }
-      largest.store_unaligned(&largest_[x]);
-      smallest.store_unaligned(&smallest_[x]);
-      least.store_unaligned(&least_[x]);
+  /// Some channels of a strip's pixels. They start at `column` of the points' matrices.
+  void see_pixels(const Strip& strip, const Region& region, const Patch& patch, Index column) const {
+    const Range rows = inside(region.y.first, region.y.step, region.y.count, job_.axes[1].input);
+    const Range columns = inside(region.x.first, region.x.step, region.x.count, job_.axes[2].input);
+    for (Index i = 0; i < strip.tiles.size(); ++i) {
+      const Index left = i * tiling_.tile.x.outputs;
+      const Index width = tiling_.x_points(strip, i).count();
+      const Range own{std::clamp<Index>(columns.begin - left, 0, width),
+                      std::clamp<Index>(columns.end - left, 0, width)};
+      // Among so few pixels, wild ones could be in every sample and still lie under zero taps.
+      const bool too_few = limits_.zero_taps && rows.size() * own.size() < 8;
+      read_spread({{patch.at(0, left), patch.row_stride, patch.pixel_stride}, too_few ? Range{} : rows, own},
+                  region.channels.size(), memory_.readings(strip.tiles.begin + i).from(column));
     }
   }
 
-  /// On the tile that has these windows, after `slide`.
-  [[nodiscard]] Verdict vote(Index rows, Range columns, float size_limit) const {
-    std::int32_t largest = 0;
-    std::uint32_t smallest = ~0U;
-    bool any_blank = false;
-    for (Index x = columns.begin; x < columns.end; ++x) {
-      largest = std::max(largest, largest_[x]);
-      smallest = std::min(smallest, smallest_[x]);
-      any_blank |= least_[x] == 0;
+  /// The same channels of the strip's tile i, transformed.
+  void see_points(const Strip& strip, Index i, const Lines& values, Index channels, Index column) const {
+    read_swing(values, Probes(tiling_.y_points(strip)), Probes(tiling_.x_points(strip, i)), channels,
+               memory_.readings(strip.tiles.begin + i).swing + column);
+  }
+
+  /// Takes the first vote.
+  void end(const Strip& strip) const {
+    memory_.sizes->slide(tiling_.tile, strip.y.count, strip.x.count);
+    for (Index i = 0; i < strip.tiles.size(); ++i) {
+      TileState& tile = states_[strip.tiles.begin + i];
+      tile.windows = memory_.sizes->survey(strip.y.count, tiling_.columns(strip, i));
+      tile.own_windows = tiling_.reads_own_windows(strip, i);
+      const bool passes =
+          tile.windows.largest <= limits_.size && (tile.windows.are_alike || tile.own_windows);
+      tile.route = !accurate_ || !(tile.windows.largest <= small_size_limit()) ? Route::direct
+                   : passes                                                    ? Route::planned
+                                                                               : Route::small;
     }
-    const float limit = std::min(size_limit, max_window_ratio * std::bit_cast<float>(smallest + 1));
-    Verdict verdict{.wild = !(std::bit_cast<float>(largest) <= limit)};
-    for (Index y = 0; any_blank && y < rows; ++y)
-      for (Index x = 0; x < columns.size(); ++x)
-        verdict.blank |= std::uint64_t{sizes_[y][columns.begin + x] == 0} << (y * max_tile_outputs + x);
-    return verdict;
+  }
+
+  /// Takes the second vote, on all of a block's tiles.
+  void decide(Index tiles) const {
+    const Index inputs = job_.layer.inputs;
+    vote(tiles, Route::planned, Route::small,
+         {{{tiling_.tile, inputs, false}, {tiling_.tile, inputs, true}}});
+    if (const std::optional<Tile>& small = job_.plan.small_tile) {
+      const NoiseRates rates(*small, inputs, true);
+      return vote(tiles, Route::small, Route::direct, {rates, rates});
+    }
+    for (Index i = 0; i < tiles; ++i)
+      if (states_[i].route == Route::small) states_[i].route = Route::direct;
   }
 
  private:
-  template <class T>
-  using Row = Array<T, PixelSizes::row_stride>;
+  /// A small tile's transforms have less gain, and so leave more room below overflow.
+  [[nodiscard]] float small_size_limit() const {
+    const std::optional<Tile>& small = job_.plan.small_tile;
+    return limits_.size * (small && std::max(small->y.taps, small->x.taps) <= 3 ? 1e4F : 1.2e3F);
+  }
 
-  Array<Row<std::int32_t>, max_points> sizes_;
-  // Over each column of windows:
-  Row<std::int32_t> largest_;
-  Row<std::uint32_t> smallest_;  ///< of those that are not 0, less one
-  Row<std::uint32_t> least_;
+  /// Moves the tiles that fail from one route to the next. The second rates are for `own_windows`.
+  void vote(Index tiles, Route from, Route to, const Array<NoiseRates, 2>& rates) const {
+    Index doubts = 0;
+    for (Index i = 0; i < tiles; ++i) {
+      const TileState& tile = states_[i];
+      const NoiseRates& own = rates[tile.own_windows ? 1 : 0];
+      if (tile.route != from || tile.windows.largest == 0) continue;
+      const Index offset = memory_.margins_offset(i);
+      if (!(find_margins(memory_.readings(i), filters_, job_.weights.point_panels.depth, own,
+                         tile.windows.largest, memory_.rows + offset) >= 0))
+        memory_.doubts[doubts++] = offset;
+    }
+    if (doubts > 0) ask_each_filter({memory_.doubts, to_size(doubts)}, to);
+  }
+
+  void ask_each_filter(std::span<const Index> doubts, Route on_failure) const {
+    const Panels& panels = job_.weights.point_panels;
+    for (Index first = 0; first < panels.columns; first += slice_width) {
+      const Range slice{first, std::min(first + slice_width, panels.columns)};
+      multiply({{memory_.rows, doubts, one_run, panels.depth},
+                filters_.shares,
+                panels,
+                slice,
+                memory_.sums,
+                slice_width});
+      const float* sums = memory_.sums;
+      for (const Index offset : doubts) {
+        for_each_vector(slice.size(), [&](Index i, Index count) WINOPOOL_INLINE {
+          if (!xsimd::all(load_vec(sums + i, count) >= Vec(0)))
+            states_[offset / (4 * memory_.row_stride)].route = on_failure;
+        });
+        sums += slice_width;
+      }
+    }
+  }
+
+  const Job& job_;
+  const Tiling& tiling_;
+  const GuardMemory& memory_;
+  TileState* states_;
+  FilterProfile filters_;
+  GuardLimits limits_;
+  bool accurate_;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

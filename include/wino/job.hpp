@@ -11,13 +11,19 @@ inline constexpr Index shared_cache_bytes = 16 << 20;
 /// What every driver works from during one call.
 struct Job {
   const Layer& layer;
+  Plan plan;
   const Weights& weights;
   Axes axes;
   Index batch;
   Layout layout;
 
-  Job(const Layer& of, const Weights& with, const Shape& input, Layout in)
-      : layer(of), weights(with), axes(of.window.over(input.spatial)), batch(input.batch), layout(in) {}
+  Job(const Layer& of, const Plan& by, const Weights& with, const Shape& input, Layout in)
+      : layer(of),
+        plan(by),
+        weights(with),
+        axes(of.window.over(input.spatial)),
+        batch(input.batch),
+        layout(in) {}
 
   /// Whether the pixels come from memory. Only then does prefetching them pay.
   [[nodiscard]] bool outgrows_cache() const {

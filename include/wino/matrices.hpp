@@ -49,6 +49,8 @@ struct Points {
   [[nodiscard]] constexpr Index count() const { return finite + (infinity ? 1 : 0); }
   [[nodiscard]] constexpr Index pairs() const { return finite / 2; }
   [[nodiscard]] constexpr Index slot(Index i) const { return i < finite ? i : infinity_slot; }
+  /// Whether each output of a filter with this many taps is made from its own window alone.
+  [[nodiscard]] constexpr bool keep_to_windows(Index taps) const { return finite <= taps; }
   [[nodiscard]] constexpr bool uses(Index at) const {
     return at < finite || (infinity && at == infinity_slot);
   }
@@ -90,6 +92,12 @@ struct CookToom {
 inline constexpr Array<CookToom, max_pairs + 1> cook_toom{CookToom(0), CookToom(1), CookToom(2), CookToom(3),
                                                           CookToom(4)};
 
+constexpr double squared_norm(const CookToom::Polynomial& polynomial) {
+  double sum = 0;
+  for (const double coefficient : polynomial) sum += coefficient * coefficient;
+  return sum;
+}
+
 /// G, for a filter of `taps` taps.
 constexpr double filter_coefficient(const Points& points, Index point, Index tap, Index taps) {
   const CookToom& matrices = cook_toom[points.pairs()];
@@ -104,11 +112,6 @@ constexpr double filter_coefficient(const Points& points, Index point, Index tap
 inline double error_gain(Index m, Index r) {
   const Points points = Points::first(m + r - 1);
   const CookToom& matrices = cook_toom[points.pairs()];
-  const auto squared_norm = [](const CookToom::Polynomial& polynomial) {
-    double sum = 0;
-    for (const double coefficient : polynomial) sum += coefficient * coefficient;
-    return sum;
-  };
   const auto squared_powers = [](double a, Index count) {
     double sum = 0;
     for (Index i = 0; i < count; ++i) sum += power(a, 2 * i);

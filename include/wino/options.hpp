@@ -57,11 +57,16 @@ struct ConvOptions {
   std::size_t max_packed_bytes = std::numeric_limits<std::size_t>::max();
 };
 
-/// Seconds that the first worker spent in each phase. A call adds to them.
+/// Where a call's time went. A call adds to every field.
 struct PhaseTimes {
+  // Seconds that the first worker spent in each phase:
   double input = 0;
   double gemm = 0;
   double output = 0;
+  // The Winograd tiles of all workers, and how many of them the guard sent a slower way:
+  Index tiles = 0;
+  Index small_tiles = 0;
+  Index direct_tiles = 0;
 };
 
 template <class T, Layout L>

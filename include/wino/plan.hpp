@@ -24,6 +24,7 @@ struct TileAxis {
   [[nodiscard]] constexpr Index piece_start(Index piece) const {
     return std::min(piece * taps, kernel - taps);
   }
+  [[nodiscard]] constexpr Index shared_taps(Index piece) const { return piece * taps - piece_start(piece); }
   constexpr bool operator==(const TileAxis&) const = default;
 };
 
@@ -42,20 +43,30 @@ struct Tile {
   [[nodiscard]] constexpr std::array<Index, 3> piece(Index i) const {
     return {i / x.pieces() / y.pieces(), i / x.pieces() % y.pieces(), i % x.pieces()};
   }
+  /// The number of a piece's first tap in the kernel.
+  [[nodiscard]] constexpr Index first_tap(Index i) const {
+    const auto [depth, row, column] = piece(i);
+    return (depth * y.kernel + y.piece_start(row)) * x.kernel + x.piece_start(column);
+  }
   constexpr bool operator==(const Tile&) const = default;
 };
 
-/// No tile means direct convolution.
-using Plan = std::optional<Tile>;
+struct Plan {
+  std::optional<Tile> tile = {};  ///< none means direct convolution
+  std::optional<Tile> small_tile =
+      {};  ///< for tiles that the guard turns away, where it beats direct convolution
+
+  bool operator==(const Plan&) const = default;
+};
 
 /// The most scratch that one worker takes, unless a single window or tile needs more.
 inline constexpr Index max_scratch_bytes = (Index{8} << 20) - 128;
 
-inline std::string describe(const Layer& layer, const Plan& plan) {
-  if (!plan) return layer.depthwise() ? "direct depthwise" : "direct";
+inline std::string describe(const Layer& layer, const std::optional<Tile>& tile) {
+  if (!tile) return layer.depthwise() ? "direct depthwise" : "direct";
   const auto both = [&](Index y, Index x) { return layer.rank() == 1 ? concat(x) : concat(y, "x", x); };
-  return concat("winograd F(", both(plan->y.outputs, plan->x.outputs), ", ", both(plan->y.taps, plan->x.taps),
-                ")", plan->pieces() > 1 ? concat(" in ", plan->pieces(), " pieces") : "");
+  return concat("winograd F(", both(tile->y.outputs, tile->x.outputs), ", ", both(tile->y.taps, tile->x.taps),
+                ")", tile->pieces() > 1 ? concat(" in ", tile->pieces(), " pieces") : "");
 }
 
 }  // namespace winopool::detail

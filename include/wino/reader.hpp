@@ -64,20 +64,29 @@ class TensorReader final : public Reader {
   {
     if (!sized && source.column_stride == source.channels && patch.pixel_stride == source.channels)
       source.channels *= std::exchange(source.columns, 1);  // each row is one run
+    Square pixels{};
     for (Index y = 0; y < source.rows; ++y) {
-      for (Index x = 0; x < source.columns; ++x) {
-        const T* const from = source.data + y * source.row_stride + x * source.column_stride;
-        float* const to = patch.at(y, x);
-        IntVec size(0);
-        cover_with_vectors(source.channels, true, [&](Index c, Index count) WINOPOOL_INLINE {
-          const Vec v = load_vec(from + c, count);
-          store_vec(to + c, v);
-          if constexpr (sized)
-            size = xsimd::max(size, magnitude_bits(v * load_vec(sizes.channel_weights + c)));
-        });
+      for (Index first = 0; first < source.columns; first += lanes) {
+        const Index columns = std::min(source.columns - first, lanes);
+        for (Index x = first; x < first + columns; ++x) {
+          const T* const from = source.data + y * source.row_stride + x * source.column_stride;
+          float* const to = patch.at(y, x);
+          Vec size(0);
+          cover_with_vectors(source.channels, true, [&](Index c, Index count) WINOPOOL_INLINE {
+            const Vec v = load_vec(from + c, count);
+            store_vec(to + c, v);
+            if constexpr (sized)
+              size = larger_size(size, xsimd::abs(v * load_vec(sizes.channel_weights + c)));
+          });
+          pixels[x - first] = size;
+        }
         if constexpr (sized) {
-          std::int32_t& pixel = sizes.data[y * PixelSizes::row_stride + x];
-          pixel = std::max(pixel, largest_lane(size));
+          auto* const row = reinterpret_cast<float*>(sizes.data + y * PixelSizes::row_stride + first);
+          const Vec fresh =
+              merge_rows(pixels, [](Vec a, Vec b) WINOPOOL_INLINE { return larger_size(a, b); });
+          const auto filled =
+              xsimd::batch_bool_cast<float>(lane_numbers() < IntVec(static_cast<std::int32_t>(columns)));
+          store_vec(row, larger_size(load_vec(row), xsimd::select(filled, fresh, Vec(0))));
         }
       }
     }

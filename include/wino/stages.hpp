@@ -61,22 +61,26 @@ class ConvStages {
     if (storage.size() < packed_bytes())
       return detail::concat("storage has ", storage.size(), " bytes, but the packed weights need ",
                             packed_bytes());
-    return detail::check_values(filters, bias);
+    if (auto refusal = detail::check_values(filters, bias)) return refusal;
+    return detail::check_disjoint({{"storage", storage}},
+                                  {{"filters", filters.values.bytes(filters.shape.size())},
+                                   {"bias", bias.bytes(filters.shape.outputs)}});
   }
 
   /// Why a stage would throw for these weights and this workspace, if it would.
   [[nodiscard]] Refusal check(const PackedWeights& weights, std::span<std::byte> workspace) const {
     if (!(weights.planned_ == planned_)) return "the weights were packed for another layer or tile";
-    if (workspace.size() >= workspace_bytes()) return {};
-    return detail::concat("workspace has ", workspace.size(), " bytes, but the stages need ",
-                          workspace_bytes());
+    if (workspace.size() < workspace_bytes())
+      return detail::concat("workspace has ", workspace.size(), " bytes, but the stages need ",
+                            workspace_bytes());
+    return detail::check_disjoint({{"workspace", workspace}}, {{"the packed weights", weights.bytes()}});
   }
 
   /// Why `transform_output`, or either earlier stage, would throw for these arguments, if it would.
   [[nodiscard]] Refusal check(const PackedWeights& weights, View<const T, L> input, View<T, L> output,
                               std::span<std::byte> workspace, const Residual& residual = {}) const {
     if (auto refusal = check_input(weights, input, workspace)) return refusal;
-    return planned_.check_tensors(input, output, residual.tensor, workspace);
+    return planned_.check_tensors(input, output, residual.tensor, workspace, weights.bytes());
   }
 
   /// The result points into `storage`. `Conv` can borrow it too.
@@ -91,7 +95,7 @@ class ConvStages {
     detail::require(check_input(weights, input, workspace));
     const detail::TensorReader<T, L> reader(input);
     for_each_block(weights, workspace, within("blocks", some_blocks, blocks()),
-                   [&](const detail::Block& block, Index) { block.transform_inputs(reader); });
+                   [&](const detail::GuardedBlock& block, Index) { block.transform_inputs(reader); });
   }
 
   void multiply(const PackedWeights& weights, std::span<std::byte> workspace,
@@ -100,14 +104,14 @@ class ConvStages {
     const Range range = within("gemms", some_gemms, gemms());
     const Index points = gemms_per_block();
     for_each_block(weights, workspace, {range.begin / points, detail::ceil_div(range.end, points)},
-                   [&](const detail::Block& block, Index number) {
+                   [&](const detail::GuardedBlock& block, Index number) {
                      for (Index point = 0; point < points; ++point)
                        if (range.contains(number * points + point))
                          block.multiply_at(point, {0, planned_.layer.outputs});
                    });
   }
 
-  /// It takes the input again, because tiles with a wild pixel are computed directly from it.
+  /// It takes the input again, because tiles with a wild pixel are computed anew from it.
   void transform_output(const PackedWeights& weights, View<const T, L> input, View<T, L> output,
                         std::span<std::byte> workspace, std::optional<Range> some_blocks = {},
                         const Residual& residual = {}) const {
@@ -116,7 +120,7 @@ class ConvStages {
     const detail::TensorWriter<T, L> writer(output, weights.post_ops(),
                                             {residual.tensor, residual.scale, residual.after_activation});
     for_each_block(weights, workspace, within("blocks", some_blocks, blocks()),
-                   [&](const detail::Block& block, Index) {
+                   [&](const detail::GuardedBlock& block, Index) {
                      block.transform_outputs(reader, writer, {0, planned_.layer.outputs});
                    });
   }
@@ -143,11 +147,11 @@ class ConvStages {
   }
 
   [[nodiscard]] Sizes measure() const {
-    const detail::Tile tile = planned_.plan.value_or(detail::Tile{});
+    const detail::Tile tile = planned_.plan.tile.value_or(detail::Tile{});
     if (input_.batch == 0) return {tile};
     const detail::Weights weights(planned_.layer, tile);
-    const detail::Job job(planned_.layer, weights, input_, L);
-    const detail::WinogradDriver driver(job, tile, 1);
+    const detail::Job job(planned_.layer, planned_.plan, weights, input_, L);
+    const detail::WinogradDriver driver(job, 1);
     return {tile, driver.blocks(), driver.scratch_bytes(kept_apart)};
   }
 
@@ -171,11 +175,11 @@ class ConvStages {
                       const Function& function) const {
     if (range.size() == 0) return;
     const detail::Job job = weights.job(input_, L);
-    const detail::WinogradDriver driver(job, sizes_.tile, 1);
+    const detail::WinogradDriver driver(job, 1);
     const detail::Scratch scratch(workspace, sizes_.block_bytes, blocks());
     for (Index number = range.begin; number < range.end; ++number) {
       detail::Arena arena(scratch[number]);
-      const detail::BlockMemory memory = driver.memory(arena, kept_apart);
+      const detail::GuardedMemory memory = driver.memory(arena, kept_apart);
       function(driver.block(number, memory), number);
     }
   }

@@ -10,8 +10,17 @@ namespace winopool::detail {
 
 class Stopwatch {
  public:
-  explicit Stopwatch(PhaseTimes* times = nullptr)
-      : times_(times), last_(times != nullptr ? Clock::now() : Clock::time_point()) {}
+  Stopwatch() = default;
+  Stopwatch(PhaseTimes* times, Index worker)
+      : counts_(times),
+        times_(worker == 0 ? times : nullptr),
+        last_(times_ != nullptr ? Clock::now() : Clock::time_point()) {}
+
+  [[nodiscard]] bool counts() const { return counts_ != nullptr; }
+  /// Every worker counts.
+  void count(Index PhaseTimes::* what, Index more) const {
+    __atomic_fetch_add(&(counts_->*what), more, __ATOMIC_RELAXED);
+  }
 
   /// Adds the time since the last lap to a phase.
   void lap(double PhaseTimes::* phase) {
@@ -23,7 +32,8 @@ class Stopwatch {
  private:
   using Clock = std::chrono::steady_clock;
 
-  PhaseTimes* times_;
+  PhaseTimes* counts_ = nullptr;
+  PhaseTimes* times_ = nullptr;
   Clock::time_point last_;
 };
 

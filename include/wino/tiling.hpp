@@ -59,8 +59,8 @@ struct Strip {
   Index z;
   Steps y;  ///< outputs
   Steps x;
-  bool at_bottom;
-  bool at_right;  ///< whether its last tile is the last of the row
+  bool at_bottom = false;
+  bool at_right = false;  ///< whether its last tile is the last of the row
 };
 
 /// Tiles are numbered by image, z, y and x.
@@ -76,16 +76,14 @@ struct Tiling {
 
   [[nodiscard]] Index tiles() const { return planes * y.all_tiles() * x.all_tiles(); }
 
-  /// Strips have `most` tiles at most.
   template <class Function>
-  void for_each_strip(Range range, Index most, const Function& function) const {
+  void for_each_strip(Range range, const Function& function) const {
     for (Index first = range.begin; first < range.end;) {
       const Index column = first % x.all_tiles();
       const Index row = first / x.all_tiles() % y.all_tiles();
       const Index plane = first / x.all_tiles() / y.all_tiles();
       const Index left_in_row = x.tiles - column % x.tiles;
-      const Index run = std::min(left_in_row, range.end - first);
-      const Index count = ceil_div(run, ceil_div(run, most));
+      const Index count = std::min(left_in_row, range.end - first);
       function(Strip{{first, first + count},
                      plane / depth,
                      plane % depth,
@@ -97,8 +95,25 @@ struct Tiling {
     }
   }
 
+  /// The tiles at some positions in a strip.
+  [[nodiscard]] Strip part(Strip strip, Range some) const {
+    const Index first = some.begin * x.tile.outputs;
+    strip.x = strip.x.slice({first, std::clamp(strip.x.count, first, some.end * x.tile.outputs)});
+    strip.at_right &= some.end == strip.tiles.size();
+    strip.tiles = {strip.tiles.begin + some.begin, strip.tiles.begin + some.end};
+    return strip;
+  }
+
+  /// Calls `function` for even parts of a strip, of `most` tiles at most.
+  template <class Function>
+  void split(const Strip& strip, Index most, const Function& function) const {
+    if (strip.tiles.size() <= most) return function(strip);
+    const Index parts = ceil_div(strip.tiles.size(), most);
+    for (Index i = 0; i < parts; ++i) function(part(strip, share(strip.tiles.size(), parts, i)));
+  }
+
   [[nodiscard]] const Points& y_points(const Strip& strip) const { return strip.at_bottom ? y.last : y.full; }
-  /// These two take a tile's position in the strip.
+  /// These take a tile's position in the strip.
   [[nodiscard]] const Points& x_points(const Strip& strip, Index i) const {
     return is_rightmost(strip, i) ? x.last : x.full;
   }
@@ -106,6 +121,9 @@ struct Tiling {
     return {std::min(i * x.tile.outputs, strip.x.count), std::min((i + 1) * x.tile.outputs, strip.x.count)};
   }
 
+  [[nodiscard]] bool reads_own_windows(const Strip& strip, Index i) const {
+    return y_points(strip).keep_to_windows(tile.y.taps) && x_points(strip, i).keep_to_windows(tile.x.taps);
+  }
   static bool is_rightmost(const Strip& strip, Index i) {
     return strip.at_right && i == strip.tiles.size() - 1;
   }

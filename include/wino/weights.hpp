@@ -4,11 +4,21 @@
 #include <algorithm>
 #include <cmath>
 
+#include "wino/channel_vote.hpp"
 #include "wino/gemm.hpp"
-#include "wino/guard.hpp"
 #include "wino/plan.hpp"
+#include "wino/window_vote.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// What the guard knows of one group's filters as a whole.
+struct GuardLimits {
+  /// For weights that are not finite, or nearly so: no tile is small enough.
+  static constexpr float no_size = -1;
+
+  float size;  ///< above which a pixel could overflow
+  bool zero_taps;
+};
 
 /// Where each part lies. Without memory, only `bytes` and the shapes have meaning.
 struct Weights {
@@ -20,21 +30,23 @@ struct Weights {
   float* direct;  ///< a matrix per group. Winograd keeps them for the tiles that the guard turns away.
   float* transformed = nullptr;      ///< a matrix per group and point
   float* channel_weights = nullptr;  ///< the guard's, per input channel
-  float* size_limits = nullptr;      ///< the guard's, per group
+  float* profiles = nullptr;         ///< the guard's, per group
+  GuardLimits* limits = nullptr;     ///< the same
   Index bytes;
 
-  Weights(const Layer& layer, const Plan& plan, std::byte* memory = nullptr)
+  Weights(const Layer& layer, const std::optional<Tile>& tile, std::byte* memory = nullptr)
       : direct_panels{layer.taps() * layer.inputs, layer.depthwise() ? layer.groups : layer.outputs} {
     Arena arena(memory);
     bias = arena.take<float>(layer.all_outputs() + lanes);
     slopes = arena.take<float>(layer.all_outputs() + lanes);
     direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size() + lanes);
-    if (plan) {
-      point_panels = {plan->pieces() * layer.inputs, layer.outputs};
-      points = plan->points();
+    if (tile) {
+      point_panels = {tile->pieces() * layer.inputs, layer.outputs};
+      points = tile->points();
       transformed = arena.take<float>(layer.groups * points * point_panels.size());
       channel_weights = arena.take<float>(layer.all_inputs() + lanes);
-      size_limits = arena.take<float>(layer.groups);
+      profiles = arena.take<float>(layer.groups * profile_size());
+      limits = arena.take<GuardLimits>(layer.groups);
     }
     bytes = arena.used();
   }
@@ -44,6 +56,16 @@ struct Weights {
   [[nodiscard]] float* direct_matrix(Index group) const { return direct + group * direct_panels.size(); }
   [[nodiscard]] float* point_matrix(Index group, Index point) const {
     return transformed + (group * points + point) * point_panels.size();
+  }
+  [[nodiscard]] FilterProfile profile(Index group) const {
+    float* const first = profiles + group * profile_size();
+    const Index step = round_up(point_panels.depth, packet_lanes);
+    return {first, first + step, first + 2 * step, first + 3 * step, first + 4 * step};
+  }
+
+ private:
+  [[nodiscard]] Index profile_size() const {
+    return 4 * round_up(point_panels.depth, packet_lanes) + point_panels.size();
   }
 };
 
@@ -84,7 +106,7 @@ class FilterTransform {
   /// `from` is the piece's first tap.
   void operator()(Index piece, const float* from, Index from_step, float* to, Index to_step,
                   Index size) const {
-    const Index shared_taps = piece * axis_.taps - axis_.piece_start(piece);
+    const Index shared_taps = axis_.shared_taps(piece);
     for (Index point = 0; point < axis_.inputs(); ++point) {
       for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
         Vec sum(0);
@@ -112,10 +134,8 @@ inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights
     const Index tap_step = layer.inputs * weights.direct_panels.width(column);
     for (Index piece = 0; piece < tile.pieces(); ++piece) {
       const auto [z, y, x] = tile.piece(piece);
-      const Index first_tap =
-          (z * tile.y.kernel + tile.y.piece_start(y)) * tile.x.kernel + tile.x.piece_start(x);
-      const float* const from =
-          weights.direct_matrix(group) + weights.direct_panels.offset(column, first_tap * layer.inputs);
+      const float* const from = weights.direct_matrix(group) +
+                                weights.direct_panels.offset(column, tile.first_tap(piece) * layer.inputs);
       float* const to =
           weights.point_matrix(group, 0) + weights.point_panels.offset(column, piece * layer.inputs);
       for (Index i = 0; i < tap_step; i += run) {
@@ -128,43 +148,6 @@ inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights
                   tile.x.inputs() * point_step, size);
       }
     }
-  }
-}
-
-inline void pack_guard(const Layer& layer, const Weights& weights, Index group) {
-  const std::span largest(weights.channel_weights + group * layer.inputs, to_size(layer.inputs));
-  for (Index input = 0; input < layer.inputs; ++input) {
-    IntVec size(0);
-    for (Index column = 0; column < layer.outputs; column += panel_width) {
-      for (Index row = input; row < weights.direct_panels.depth; row += layer.inputs) {
-        const float* const from = weights.direct_matrix(group) + weights.direct_panels.offset(column, row);
-        for_each_vector(weights.direct_panels.width(column), [&](Index i, Index count) WINOPOOL_INLINE {
-          size = xsimd::max(size, magnitude_bits(load_vec(from + i, count)));
-        });
-      }
-    }
-    largest[to_size(input)] = std::bit_cast<float>(largest_lane(size));
-  }
-  weights.size_limits[group] = calibrate_guard(largest, weights.point_panels.depth);
-}
-
-inline void pack(const Layer& layer, const Plan& plan, const AnyFilters& filters, const Values& bias,
-                 const Weights& weights) {
-  const Index outputs = layer.all_outputs();
-  const std::vector<float>& slopes = layer.activation.slopes;
-  std::fill_n(weights.bias, outputs + lanes, 0.0F);
-  std::fill_n(weights.slopes, outputs + lanes, slopes.empty() ? 0 : slopes[0]);
-  if (std::ssize(slopes) == outputs) std::copy(slopes.begin(), slopes.end(), weights.slopes);
-  if (!bias.empty())
-    bias.visit([&](const auto* values) {
-      std::transform(values, values + outputs, weights.bias, [](auto v) { return static_cast<float>(v); });
-    });
-  filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
-  if (!plan) return;
-  std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
-  for (Index group = 0; group < layer.groups; ++group) {
-    pack_transformed(layer, *plan, weights, group);
-    pack_guard(layer, weights, group);
   }
 }
 

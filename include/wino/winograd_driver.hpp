@@ -1,14 +1,14 @@
 // Cuts a Winograd convolution into blocks of tiles, and runs a worker's share of them with the stages fused.
 #pragma once
 
-#include "wino/block.hpp"
+#include "wino/guarded_block.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
 class WinogradDriver {
  public:
-  WinogradDriver(const Job& job, const Tile& tile, Index workers)
-      : job_(job), tiling_(job.axes, job.batch, tile), workers_(workers) {
+  WinogradDriver(const Job& job, Index workers)
+      : job_(job), tiling_(job.axes, job.batch, *job.plan.tile), workers_(workers) {
     const Index tiles = tiling_.tiles();
     blocks_ = ceil_div(tiles, best_block());
     capacity_ = ceil_div(tiles, blocks_);  // settled first, so that scratch does not depend on the workers
@@ -28,8 +28,8 @@ class WinogradDriver {
   /// Of all groups together.
   [[nodiscard]] Index blocks() const { return blocks_ * job_.layer.groups; }
 
-  BlockMemory memory(Arena& arena,
-                     BlockMemory::Products place = BlockMemory::Products::replace_inputs) const {
+  GuardedMemory memory(Arena& arena,
+                       BlockMemory::Products place = BlockMemory::Products::replace_inputs) const {
     return {job_, tiling_, capacity_, place, arena};
   }
 
@@ -40,18 +40,19 @@ class WinogradDriver {
     return arena.used();
   }
 
-  [[nodiscard]] Block block(Index number, const BlockMemory& in) const {
+  [[nodiscard]] GuardedBlock block(Index number, const GuardedMemory& in) const {
     return {job_, tiling_, in, number / blocks_, share(tiling_.tiles(), blocks_, number % blocks_)};
   }
 
   void run(Index worker, const Reader& reader, const Writer& writer, std::byte* scratch,
            Stopwatch& stopwatch) const {
     Arena arena(scratch);
-    const BlockMemory mine = memory(arena);
+    const GuardedMemory mine = memory(arena);
     for_each_share(
         blocks(), job_.layer.outputs, panel_width, workers_, worker, [&](Index number, Range outputs) {
-          const Block tiles = block(number, mine);
+          const GuardedBlock tiles = block(number, mine);
           tiles.transform_inputs(reader);
+          if (stopwatch.counts() && outputs.begin == 0) count_routes(tiles, stopwatch);
           stopwatch.lap(&PhaseTimes::input);
           Lookahead list = mine.empty_lookahead;
           if (job_.outgrows_cache()) {
@@ -72,6 +73,13 @@ class WinogradDriver {
   }
 
  private:
+  static void count_routes(const GuardedBlock& block, const Stopwatch& stopwatch) {
+    for (const Route route : {Route::planned, Route::small, Route::direct})
+      stopwatch.count(&PhaseTimes::tiles, block.tiles_on(route));
+    stopwatch.count(&PhaseTimes::small_tiles, block.tiles_on(Route::small));
+    stopwatch.count(&PhaseTimes::direct_tiles, block.tiles_on(Route::direct));
+  }
+
   [[nodiscard]] Index panels() const { return ceil_div(job_.layer.outputs, panel_width); }
 
   [[nodiscard]] bool weights_outgrow_cache() const {
@@ -81,10 +89,12 @@ class WinogradDriver {
   /// The tiles in a block.
   [[nodiscard]] Index best_block() const {
     Arena fixed;
-    const BlockMemory empty(job_, tiling_, 0, BlockMemory::Products::replace_inputs, fixed);
-    const Index tile_bytes =
-        (job_.weights.points + 1) * BlockMemory::row_floats(job_) * Index{sizeof(float)} + cache_line;
-    const Index most = std::max<Index>((max_scratch_bytes - 2 * fixed.used()) / tile_bytes, 1);
+    const GuardedMemory empty(job_, tiling_, 0, BlockMemory::Products::replace_inputs, fixed);
+    const Index one_row = BlockMemory::row_floats(job_.layer, tiling_.tile) * Index{sizeof(float)};
+    const Index tile_bytes = (job_.weights.points + 1) * one_row + cache_line;
+    constexpr Index guard_bytes = 1024;  // for a tile, beside four rows
+    const Index most =
+        std::max<Index>((max_scratch_bytes - 2 * fixed.used()) / (tile_bytes + 4 * one_row + guard_bytes), 1);
     // Every block streams the weights again. If they come from memory, or the matrices cannot stay in L2
     // anyway, larger blocks are better, as long as one point's inputs do stay there.
     constexpr Index few = 36;

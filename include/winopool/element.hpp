@@ -1,6 +1,8 @@
 // The element types that tensors and weights may have.
 #pragma once
 
+#include "winopool/intrinsics.hpp"
+
 #include <Eigen/Core>
 #include <concepts>
 #include <string_view>

@@ -5,14 +5,9 @@
 #include <cstdlib>
 #include <string_view>
 
-// GCC 12 takes the undefined operands of its own AVX-512 intrinsics for uninitialised variables.
-#pragma GCC diagnostic push
-#if defined(__AVX512F__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
+#include "winopool/intrinsics.hpp"
+
 #include <xsimd/xsimd.hpp>
-#pragma GCC diagnostic pop
 
 #include "winopool/index.hpp"
 

@@ -107,7 +107,7 @@ TEST_CASE("one operator takes any input size", "[conv]") {
   test::Random random(4);
   auto problem = test::Problem::square(16, 16, 1, 1, 3, random);
   const wp::Conv<float, wp::nchw> conv(problem.filters(), problem.bias, {.padding = 1});
-  CHECK(test::mentions(conv.describe(problem.shape()), "winograd"));
+  CHECK(test::mentions(conv.describe({1, 16, {56, 56}}), "winograd"));
   for (const Index width : {1, 7, 300}) {
     problem.layer.axes[2].input = width;
     const auto x = random.tensor<float, wp::nchw>(problem.shape());

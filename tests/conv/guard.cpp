@@ -23,6 +23,13 @@ double worst_error(const test::Problem& problem, const wp::Tensor<T, L>& x, cons
   return worst;
 }
 
+wp::PhaseTimes counts_of(const wp::Conv<float, wp::nhwc>& conv, const wp::Tensor<float, wp::nhwc>& x) {
+  wp::PhaseTimes counts;
+  test::BackwardsPool pool{3};
+  (void)conv(x, {.executor = pool, .times = &counts});
+  return counts;
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("one wild pixel spoils no output whose window excludes it", "[guard]", test::F32Nchw,
@@ -107,22 +114,50 @@ TEST_CASE("a weight that is not finite reaches only its own filter's outputs", "
 
 TEST_CASE("ordinary, rectified and sparse data raise no alarm", "[guard]") {
   test::Random random(7);
-  const auto problem = test::Problem::square(16, 16, 24, 24, 3, random);
-  const wp::Conv<float, wp::nhwc> winograd(problem.filters(), problem.options(wp::Algorithm::winograd, 6));
-  const wp::Conv<float, wp::nhwc> direct(problem.filters(), problem.options(wp::Algorithm::direct));
-  for (const int kind : {0, 1, 2}) {
-    auto x = random.tensor<float, wp::nhwc>(problem.shape());
-    for (float* pixel = x.begin(); pixel != x.end(); pixel += 16) {
-      if (kind == 1) std::transform(pixel, pixel + 16, pixel, [](float v) { return std::max(v, 0.0F); });
-      if (kind == 2 && !random.one_in(20)) std::fill_n(pixel, 16, 0.0F);
+  for (const Index size : {7, 24, 25}) {
+    const auto problem = test::Problem::square(16, 16, size, size, 3, random);
+    const wp::Conv<float, wp::nhwc> conv(problem.filters(), problem.options(wp::Algorithm::winograd, 6));
+    for (const int kind : {0, 1, 2}) {
+      auto x = random.tensor<float, wp::nhwc>(problem.shape());
+      for (float* pixel = x.begin(); pixel != x.end(); pixel += 16) {
+        if (kind == 1) std::transform(pixel, pixel + 16, pixel, [](float v) { return std::max(v, 0.0F); });
+        if (kind == 2 && !random.one_in(20)) std::fill_n(pixel, 16, 0.0F);
+      }
+      const wp::PhaseTimes counts = counts_of(conv, x);
+      CHECK(counts.tiles == (size + 5) / 6 * ((size + 5) / 6));
+      CHECK(counts.small_tiles + counts.direct_tiles == 0);
     }
-    // A tile that the guard turned away would match direct convolution to the bit.
-    const auto fast = winograd(x);
-    const auto slow = direct(x);
-    Index matching_pixels = 0;
-    for (Index i = 0; i < fast.size(); i += 16)
-      if (slow.data()[i] != 0 && std::equal(fast.begin() + i, fast.begin() + i + 16, slow.begin() + i))
-        ++matching_pixels;
-    CHECK(matching_pixels == 0);
   }
+}
+
+TEST_CASE("a wild tile takes small tiles where they are safe, and is otherwise direct", "[guard]") {
+  test::Random random(8);
+  auto problem = test::Problem::square(64, 64, 18, 18, 3, random);
+  auto x = random.tensor<float, wp::nhwc>(problem.shape());
+  const auto routes = [&](float wild) {
+    x(0, 1, 9, 9) = wild;
+    CHECK(worst_error(problem, x, 6, 24) <= 1e-4);
+    const wp::PhaseTimes counts = counts_of(
+        wp::Conv<float, wp::nhwc>(problem.filters(), problem.options(wp::Algorithm::winograd, 6)), x);
+    return std::vector{counts.tiles, counts.small_tiles, counts.direct_tiles};
+  };
+  CHECK(routes(1e20F) == std::vector<Index>{9, 1, 0});
+  CHECK(routes(INFINITY) == std::vector<Index>{9, 0, 1});
+  problem.weights[9] = 0;  // a tap of the wild channel
+  CHECK(routes(1e20F) == std::vector<Index>{9, 0, 1});
+}
+
+TEST_CASE("a call that is direct throughout says so", "[guard]") {
+  test::Random random(9);
+  auto problem = test::Problem::square(256, 256, 2, 2, 3, random);
+  const auto runs_directly = [&](const wp::Shape& shape) {
+    const wp::Conv<float, wp::nhwc> conv(problem.filters(), {.padding = 1, .tile = 6});
+    const bool direct = counts_of(conv, random.tensor<float, wp::nhwc>(shape)).tiles == 0;
+    CHECK(conv.describe(shape).starts_with(direct ? "direct" : "winograd"));
+    return direct;
+  };
+  CHECK(runs_directly({8, 256, {2, 2}}));
+  CHECK(!runs_directly({1, 256, {6, 6}}));
+  problem.weights[0] = INFINITY;
+  CHECK(runs_directly({1, 256, {6, 6}}));
 }

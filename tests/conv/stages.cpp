@@ -61,6 +61,17 @@ TEST_CASE("the stages refuse what does not fit them", "[stages]") {
   }));
   CHECK(refused("input has shape", [&] { stages.transform_input(weights, x, workspace); }));
   CHECK(refused("workspace", [&] { stages.multiply(weights, std::span(workspace).subspan(1)); }));
+  std::vector<std::byte> both(storage.size() + workspace.size());
+  const auto shared = stages.transform_weights(problem.filters(), {}, both);
+  CHECK(refused("overlaps the packed weights", [&] { stages.multiply(shared, both); }));
+  const wp::View<float, wp::nhwc> over(reinterpret_cast<float*>(both.data()), stages.output_shape());
+  const auto fitting = random.tensor<float, wp::nhwc>(problem.shape());
+  CHECK(refused("overlaps the packed weights",
+                [&] { stages.transform_output(shared, fitting, over, workspace); }));
+  CHECK(refused("overlaps the packed weights", [&] { wp::Conv<float, wp::nhwc>{shared}(fitting, over); }));
+  CHECK(refused("storage overlaps filters", [&] {
+    return stages.transform_weights(wp::Filters(over.data(), problem.filter_shape()), {}, both);
+  }));
   CHECK(refused("gemms", [&] { stages.multiply(weights, workspace, wp::Range{0, stages.gemms() + 1}); }));
   CHECK(refused("another layer", [&] { other.multiply(weights, workspace); }));
 }
