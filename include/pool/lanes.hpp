@@ -136,7 +136,7 @@ template <Element T>
   if constexpr (std::same_as<T, bf16>) {
     const Bits bits = xsimd::bitwise_cast<std::uint32_t>(v);
     return vst1_u16(reinterpret_cast<std::uint16_t*>(to),
-                    vaddhn_u32(bits, Bits(0x7fff) - vtstq_u32(bits, Bits(0x10000))));
+                    vaddhn_u32(bits, Bits(0x7fff) - Bits(vtstq_u32(bits, Bits(0x10000)))));
   }
 #endif
   store_vec(to, v);

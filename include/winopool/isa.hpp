@@ -72,6 +72,9 @@ inline constexpr Isa isa{WINOPOOL_ISA_ROW};
 
 #ifdef WINOPOOL_NEON
 using Architecture = xsimd::neon64;
+#elif defined(WINOPOOL_AVX2)
+// Not the default, which may be avxvnni: its fma is a multiply and an add.
+using Architecture = xsimd::fma3<xsimd::avx2>;
 #else
 using Architecture = xsimd::default_arch;
 #endif

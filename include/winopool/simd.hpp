@@ -142,7 +142,7 @@ template <Element T>
     const uint16x4_t as_bf16 = vreinterpret_u16_bf16(vcvt_bf16_f32(v));
 #else
     const Bits wide = roundable_bits(v);
-    const uint16x4_t as_bf16 = vaddhn_u32(wide, Bits(0x7fff) - vtstq_u32(wide, Bits(0x10000)));
+    const uint16x4_t as_bf16 = vaddhn_u32(wide, Bits(0x7fff) - Bits(vtstq_u32(wide, Bits(0x10000))));
 #endif
     const uint16x4_t bits = std::same_as<T, f16> ? vreinterpret_u16_f16(vcvt_f16_f32(v)) : as_bf16;
     std::memcpy(static_cast<void*>(to), &bits, sizeof bits);
