@@ -29,7 +29,7 @@ class EdgeOrder {
 };
 
 /// How a tile is computed.
-enum class Route : std::uint8_t { planned, small, direct };
+enum class Route : std::uint8_t { planned, small_tiles, direct };
 
 struct TileState {
   Index row = 0;  ///< of its products

@@ -37,7 +37,8 @@ class SmallTileWeights final : public WeightSource {
       const double along_y = filter_coefficient(tile_.y.points(), point_ / tile_.x.inputs(), i, tile_.y.taps);
       for (Index j = tile_.x.shared_taps(x); j < tile_.x.taps && along_y != 0; ++j)
         if (const double along_x =
-                filter_coefficient(tile_.x.points(), point_ % tile_.x.inputs(), j, tile_.x.taps))
+                filter_coefficient(tile_.x.points(), point_ % tile_.x.inputs(), j, tile_.x.taps);
+            along_x != 0)
           *end++ = {from + (tile_.first_tap(piece) + i * tile_.x.kernel + j) * tap_step,
                     static_cast<float>(along_y * along_x)};
     }
@@ -97,7 +98,7 @@ class Fallback {
     const BlockMemory memory(job_.layer, tiling.tile, capacity, BlockMemory::Products::replace_inputs, arena);
     const Block block(job_, tiling, memory, group_);
     block.clear();
-    planned.for_each_run(Route::small, planned.tiles(), [&](const Strip& run) {
+    planned.for_each_run(Route::small_tiles, planned.tiles(), [&](const Strip& run) {
       for (Index y = 0; y < run.y.count; y += tiling.tile.y.outputs) {
         const Steps rows = run.y.slice({y, std::min(y + tiling.tile.y.outputs, run.y.count)});
         const Strip row{{0, ceil_div(run.x.count, tiling.tile.x.outputs)}, run.image, run.z, rows, run.x};

@@ -83,28 +83,28 @@ class Guard {
           tile.windows.largest <= limits_.size && (tile.windows.are_alike || tile.own_windows);
       tile.route = !accurate_ || !(tile.windows.largest <= small_size_limit()) ? Route::direct
                    : passes                                                    ? Route::planned
-                                                                               : Route::small;
+                                                                               : Route::small_tiles;
     }
   }
 
   /// Takes the second vote, on all of a block's tiles.
   void decide(Index tiles) const {
     const Index inputs = job_.layer.inputs;
-    vote(tiles, Route::planned, Route::small,
+    vote(tiles, Route::planned, Route::small_tiles,
          {{{tiling_.tile, inputs, false}, {tiling_.tile, inputs, true}}});
-    if (const std::optional<Tile>& small = job_.plan.small_tile) {
-      const NoiseRates rates(*small, inputs, true);
-      return vote(tiles, Route::small, Route::direct, {rates, rates});
+    if (const std::optional<Tile>& smaller = job_.plan.small_tile) {
+      const NoiseRates rates(*smaller, inputs, true);
+      return vote(tiles, Route::small_tiles, Route::direct, {rates, rates});
     }
     for (Index i = 0; i < tiles; ++i)
-      if (states_[i].route == Route::small) states_[i].route = Route::direct;
+      if (states_[i].route == Route::small_tiles) states_[i].route = Route::direct;
   }
 
  private:
   /// A small tile's transforms have less gain, and so leave more room below overflow.
   [[nodiscard]] float small_size_limit() const {
-    const std::optional<Tile>& small = job_.plan.small_tile;
-    return limits_.size * (small && std::max(small->y.taps, small->x.taps) <= 3 ? 1e4F : 1.2e3F);
+    const std::optional<Tile>& smaller = job_.plan.small_tile;
+    return limits_.size * (smaller && std::max(smaller->y.taps, smaller->x.taps) <= 3 ? 1e4F : 1.2e3F);
   }
 
   /// Moves the tiles that fail from one route to the next. The second rates are for `own_windows`.

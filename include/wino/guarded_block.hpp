@@ -55,7 +55,7 @@ class GuardedBlock {
   void transform_outputs(const Reader& reader, const Writer& writer, Range outputs) const {
     block_.transform_outputs(writer, outputs);
     const Fallback fallback(job_, reader, writer, group_, outputs, memory_.spare);
-    if (tiles_on(Route::small) > 0) fallback.run_small_tiles(block_);
+    if (tiles_on(Route::small_tiles) > 0) fallback.run_small_tiles(block_);
     if (tiles_on(Route::direct) > 0) fallback.run_directly(block_, tiling_);
   }
 

@@ -74,9 +74,9 @@ class WinogradDriver {
 
  private:
   static void count_routes(const GuardedBlock& block, const Stopwatch& stopwatch) {
-    for (const Route route : {Route::planned, Route::small, Route::direct})
+    for (const Route route : {Route::planned, Route::small_tiles, Route::direct})
       stopwatch.count(&PhaseTimes::tiles, block.tiles_on(route));
-    stopwatch.count(&PhaseTimes::small_tiles, block.tiles_on(Route::small));
+    stopwatch.count(&PhaseTimes::small_tiles, block.tiles_on(Route::small_tiles));
     stopwatch.count(&PhaseTimes::direct_tiles, block.tiles_on(Route::direct));
   }
 
