@@ -8,6 +8,8 @@
 
 #include <string_view>
 
+#include "winopool/detail/platform.hpp"
+
 namespace winopool::detail::gpu {
 
 inline constexpr std::string_view shared_source = R"(

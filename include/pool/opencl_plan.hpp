@@ -174,7 +174,7 @@ inline void Plan::form_teams(Launch& launch, const PoolAxes& axes, Index group) 
   const Index line = line_bytes / (lanes(launch.variant) * element_bytes);
   const Index neighbours = layout == nhwc ? std::min<Index>(Index{1} << job.channels.shift, line) : 1;
   const Index window = Extents(axes[0].kernel, axes[1].kernel, axes[2].kernel).volume();
-  const Index wanted = std::max(layout == nchw ? warp : 1, resident_items / job.items);
+  const Index wanted = std::max<Index>(layout == nchw ? warp : 1, resident_items / job.items);
   const Index most = std::min({wanted, group / neighbours, window / min_member_taps});
   for (Index i = max_rank - 1; i >= 0; --i)
     while (Index{1} << job.axes[i].team_bits < axes[i].kernel && 2 * launch.team() <= most)

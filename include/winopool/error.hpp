@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "winopool/detail/platform.hpp"
+
 namespace winopool {
 
 /// Thrown for a bad argument, before any output is written.

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "winopool/detail/platform.hpp"
+
 namespace winopool::detail {
 
 // The memory clobbers keep a task's loads and stores, and so its arithmetic, between the changes of mode.

@@ -1,14 +1,10 @@
 // The index type, and the integer arithmetic that blocking and splitting share.
 #pragma once
 
-#if !defined(__GNUC__) && !defined(__clang__) || !defined(__x86_64__) && !defined(__aarch64__) || \
-    defined(__ILP32__)
-#error \
-    "winopool needs GCC or Clang (on Windows: clang-cl, clang or MinGW), and a 64-bit target: x86-64 or AArch64"
-#endif
-
 #include <algorithm>
 #include <cstddef>
+
+#include "winopool/detail/platform.hpp"
 
 namespace winopool {
 

@@ -1,6 +1,8 @@
 // The compiler's own vector types. This comes before Eigen and xsimd, which would include them too.
 #pragma once
 
+#include "winopool/detail/platform.hpp"
+
 // GCC 12 takes the undefined operands of its own AVX-512 intrinsics for uninitialised variables.
 #if defined(__AVX512F__) && !defined(__clang__)
 #pragma GCC diagnostic push

@@ -58,7 +58,7 @@ struct Isa {
 #define WINOPOOL_ISA neon
 #define WINOPOOL_ISA_ROW "NEON", 5, 4, 1 << 20, 8
 #else
-#error "winopool needs x86-64 or AArch64"
+#error "winopool needs SSE2 or NEON, which a flag has turned off"
 #endif
 
 /// Unrolls the next loop fully, at -O2 too, so that its arrays can live in registers.
