@@ -48,7 +48,8 @@ elif march != ''
   add_project_arguments('-march=' + march, language: 'cpp')
 endif
 
-openmp = dependency('openmp')
+openmp = dependency('openmp', required: get_option('openmp'))
+summary('Threads', openmp.found() ? 'OpenMP' : 'Eigen::ThreadPool')
 opencl = cpp.find_library(
   'OpenCL',
   has_headers: 'CL/opencl.hpp',

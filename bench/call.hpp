@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "bench/contender.hpp"
+#include "tools/common/threads.hpp"
 #include "tools/common/values.hpp"
-#include "winopool/executor.hpp"
 
 namespace bench {
 
@@ -17,7 +17,7 @@ struct Call {
       : op(std::move(built)),
         x(tools::to_tensor<T, L>(operands.input, layer.input)),
         y(layer.output, T(NAN)),
-        executor(wp::openmp(threads)),
+        executor(tools::executor(threads)),
         scratch(static_cast<wp::Index>(op.workspace_bytes(layer.input, threads))),
         workspace(scratch.data(), op.workspace_bytes(layer.input, threads)) {}
 

@@ -1,4 +1,8 @@
-onednn = cpp.find_library('dnnl', has_headers: ['oneapi/dnnl/dnnl.hpp'], required: get_option('onednn'))
+onednn = cpp.find_library(
+  'dnnl',
+  has_headers: ['oneapi/dnnl/dnnl.hpp'],
+  required: get_option('onednn').require(openmp.found(), error_message: 'its threads are set through OpenMP'),
+)
 summary('oneDNN in the benchmark', onednn.found(), bool_yn: true)
 
 bench_settings = static_library(

@@ -16,8 +16,8 @@ struct Step {
         dy(tools::to_tensor<T, L>(operands.gradient, layer.output)),
         dx(layer.input, T(NAN)),
         workspace(pool.training_workspace_bytes(layer.input, threads)),
-        forward{.executor = wp::openmp(threads), .workspace = workspace},
-        backward{.input = x, .executor = wp::openmp(threads), .workspace = workspace} {
+        forward{.executor = tools::executor(threads), .workspace = workspace},
+        backward{.input = x, .executor = tools::executor(threads), .workspace = workspace} {
     if (options.kind != wp::PoolKind::max) return;
     argmax = wp::Argmax(options, layer.input);
     forward.argmax = argmax;

@@ -5,7 +5,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include "bench/contender.hpp"
-#include "winopool/executor.hpp"
+#include "tools/common/threads.hpp"
 #include "winopool/memory.hpp"
 
 namespace bench {
@@ -60,7 +60,7 @@ Contender stream(const Layer& layer, const Settings& settings) {
   const auto in = std::make_shared<Region>(layer.input.size() * element_bytes);
   const auto out = std::make_shared<Region>(layer.output.size() * element_bytes);
   const wp::Index workers = std::min<wp::Index>(settings.threads, out->steps());
-  return {"stream", [in, out, workers, executor = wp::openmp(settings.threads)] {
+  return {"stream", [in, out, workers, executor = tools::executor(settings.threads)] {
             executor.run(workers, [&](int worker) {
               const wp::Range reads = wp::detail::share(in->steps(), workers, worker);
               const wp::Range writes = wp::detail::share(out->steps(), workers, worker);

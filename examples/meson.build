@@ -1,5 +1,5 @@
 demo = executable('demo', 'demo.cpp', implicit_include_directories: false, dependencies: common_dep)
-staged = executable('staged', 'staged.cpp', dependencies: [common_dep, dependency('threads')])
+staged = executable('staged', 'staged.cpp', dependencies: common_dep)
 training = executable('training', 'training.cpp', implicit_include_directories: false, dependencies: common_dep)
 quick_start = executable('quick_start', 'quick_start.cpp', dependencies: winopool_dep, build_by_default: false)
 

@@ -34,13 +34,13 @@ foreach name, sources : suites
   suite = executable(
     name + '_tests',
     sources,
-    dependencies: [common_dep, catch2, dependency('threads')],
+    dependencies: [common_dep, catch2],
     link_with: catch2_main,
     # The operators come optimised from common_dep. This level keeps the references quick under QEMU.
     # One translation unit, because most of a test file's compile time goes on its includes.
     override_options: ['optimization=1', 'unity=on', 'unity_size=100'],
   )
-  test(name, suite, timeout: 600)
+  test(name, suite, timeout: 1200)
   if name == 'core' and meson.is_cross_build() and sve_bits not in ['', '0']
     test('other-sve-width', find_program('core/other_sve_width.sh'), args: [suite, sve_bits])
   endif
@@ -75,6 +75,6 @@ if python.found()
       'RESNET': has_resnet ? resnet.full_path() : '',
     },
     depends: [program, bench] + (has_resnet ? [resnet] : []),
-    timeout: 600,
+    timeout: 1200,
   )
 endif

@@ -21,7 +21,7 @@ Summary run_training(const wp::Pool<T, L>& pool, double setup_ms, Source& input,
   const auto x = input.tensor<T, L>();
   std::fill(y.begin(), y.end(), T(0));  // so that page faults are not timed
   std::vector<std::byte> workspace(pool.training_workspace_bytes(x.shape(), flags.threads));
-  wp::PoolCall<T, L> forward{.executor = wp::openmp(flags.threads), .workspace = workspace};
+  wp::PoolCall<T, L> forward{.executor = tools::executor(flags.threads), .workspace = workspace};
   wp::PoolBackwardCall<T, L> backward{.input = x, .executor = forward.executor, .workspace = workspace};
   wp::Argmax argmax;
   if (records_argmax(files)) {

@@ -6,6 +6,7 @@
 #include "examples/program/arguments.hpp"
 #include "examples/program/files.hpp"
 #include "examples/program/summary.hpp"
+#include "tools/common/threads.hpp"
 #include "tools/common/timing.hpp"
 
 namespace program {
@@ -33,7 +34,7 @@ Summary run_layer(const Operator& op, double setup_ms, typename Operator::Call c
   const auto x = input.tensor<T, L>();
   std::fill(y.begin(), y.end(), T(0));  // so that page faults are not timed
   std::vector<std::byte> workspace(op.workspace_bytes(x.shape(), flags.threads));
-  call.executor = wp::openmp(flags.threads);
+  call.executor = tools::executor(flags.threads);
   call.workspace = workspace;
   const double run_ms = tools::median_milliseconds(flags.repeat, [&] { op(x, y, call); });
 

@@ -7,6 +7,7 @@
 #include "examples/resnet/checkpoint.hpp"
 #include "tools/common/conv.hpp"
 #include "tools/common/pool.hpp"
+#include "tools/common/threads.hpp"
 #include "winopool/convert.hpp"
 
 namespace resnet {
@@ -87,7 +88,7 @@ class Network {
   View add(const std::string& name, const Operator& op, View x, View memory, Call call) {
     const View y(memory.data(), op.output_shape(x.shape()));
     workspace_.resize(std::max(workspace_.size(), op.workspace_bytes(x.shape(), threads_)));
-    call.executor = wp::openmp(threads_);
+    call.executor = tools::executor(threads_);
     layers_.push_back({name, op.describe(x.shape()), [=, this]() mutable {
                          call.workspace = workspace_;
                          op(x, y, call);

@@ -79,14 +79,13 @@ TEST_CASE("threads may share a pool") {
   const Tensor x = Random(4).tensor<float, wp::nhwc>({threads * each, 4, {8, 8}});
   const wp::Shape shape = pool().output_shape(x.shape());
   const cl::Buffer input = upload(x), output = upload(Tensor(shape, not_a_number));
-  {
-    std::vector<std::jthread> callers;
-    for (Index t = 0; t < threads; ++t)
-      callers.emplace_back([&, t] {
-        for (Index image = t; image < shape.batch; image += threads)
-          pool()(queue(), {input, {1, 4, {8, 8}}, image * 256}, {output, {1, 4, {4, 4}}, image * 64});
-      });
-  }
+  std::vector<std::thread> callers;
+  for (Index t = 0; t < threads; ++t)
+    callers.emplace_back([&, t] {
+      for (Index image = t; image < shape.batch; image += threads)
+        pool()(queue(), {input, {1, 4, {8, 8}}, image * 256}, {output, {1, 4, {4, 4}}, image * 64});
+    });
+  for (std::thread& caller : callers) caller.join();
   CHECK(flatten(download<float, wp::nhwc>(output, shape)) == on_cpu(options, x));
 }
 

@@ -16,7 +16,7 @@ foreach name, build : {
     build['sources'],
     cpp_args: build['defines'],
     include_directories: '..',
-    dependencies: [common_dep, catch2, opencl, dependency('threads')],
+    dependencies: [common_dep, catch2, opencl],
     link_with: catch2_main,
     override_options: unoptimised,
   )

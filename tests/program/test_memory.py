@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from running import Program
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the units and the overhead are Linux's")
+
 MIB = 64  # of a tensor of this shape in f32
 SHAPE = (1, 16, 1024, 1024)
 OVERHEAD_MIB = 24

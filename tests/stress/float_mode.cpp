@@ -97,6 +97,7 @@ TEST_CASE("Eigen's pool computes in the caller's mode", "[threads][mode]") {
   check_follows_caller(eigen);
 }
 
+#ifdef _OPENMP
 TEST_CASE("OpenMP computes in the caller's mode and keeps its own", "[openmp][mode]") {
   const auto threads_in_mode = [mode = float_mode()] {
     int count = 0;
@@ -108,3 +109,4 @@ TEST_CASE("OpenMP computes in the caller's mode and keeps its own", "[openmp][mo
   check_follows_caller(wp::openmp(2));
   CHECK(threads_in_mode() == before);
 }
+#endif

@@ -1,6 +1,7 @@
 // Sizes past what 32-bit indices and f32 positions can hold. This needs 5 GiB, so it runs only on request.
 #include "tests/stress/operations.hpp"
 #include "tests/support/catch.hpp"
+#include "tools/common/threads.hpp"
 
 using test::Index;
 
@@ -16,13 +17,14 @@ TEMPLATE_TEST_CASE("over 2^31 elements, along an axis of over 2^24", "[.large]",
     for (Index i = size - 1; i >= 0; i -= i > size - 2000 ? 1 : 9973) wrong += is_right(i) ? 0 : 1;
     return wrong;
   };
+  const wp::Executor executor = tools::executor(4);
   Tensor x({1, 1, length});
   for (Index i = 0; i < length; ++i) x.data()[i] = wp::bf16(signal(i));
 
   // Direct convolution writes the large tensor: each channel is the signal, and the last is twice that.
   std::vector<float> copy(channels, 1);
   copy.back() = 2;
-  const Tensor large = Conv(wp::Filters(copy, {channels, 1, 1}))(x, {.executor = wp::openmp()});
+  const Tensor large = Conv(wp::Filters(copy, {channels, 1, 1}))(x, {.executor = executor});
   REQUIRE(large.size() > Index{1} << 31);
   CHECK(count_wrong(length, [&](Index i) {
           return static_cast<float>(large(0, channels - 1, i)) == 2 * signal(i);
@@ -31,8 +33,8 @@ TEMPLATE_TEST_CASE("over 2^31 elements, along an axis of over 2^24", "[.large]",
   // Winograd reads it: the one weight picks the last channel's next value.
   std::vector<float> shift(channels * 3, 0);
   shift.back() = 1;
-  const Tensor shifted = Conv(wp::Filters(shift, {1, channels, 3}), {.padding = 1, .tile = 4})(
-      large, {.executor = wp::openmp()});
+  const Tensor shifted =
+      Conv(wp::Filters(shift, {1, channels, 3}), {.padding = 1, .tile = 4})(large, {.executor = executor});
   CHECK(count_wrong(length - 1,
                     [&](Index i) { return static_cast<float>(shifted(0, 0, i)) == 2 * signal(i + 1); }) == 0);
 
@@ -40,8 +42,8 @@ TEMPLATE_TEST_CASE("over 2^31 elements, along an axis of over 2^24", "[.large]",
   const wp::PoolOptions options{.kind = wp::PoolKind::max, .kernel = 61};
   const wp::Pool<wp::bf16, TestType::layout> pool(options);
   wp::Argmax argmax(options, large.shape());
-  const Tensor peaks = pool(large, {.executor = wp::openmp()});
-  CHECK(test::same_bits(pool(large, {.argmax = argmax, .executor = wp::openmp()}), peaks));
+  const Tensor peaks = pool(large, {.executor = executor});
+  CHECK(test::same_bits(pool(large, {.argmax = argmax, .executor = executor}), peaks));
   const auto indices = pool.indices(argmax);
   CHECK(count_wrong(length / 61, [&](Index i) {
           return static_cast<float>(peaks(0, channels - 1, i)) == 122 &&

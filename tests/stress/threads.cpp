@@ -6,6 +6,7 @@
 
 #include "tests/stress/operations.hpp"
 #include "tests/support/catch.hpp"
+#include "tools/common/threads.hpp"
 
 using test::Index;
 
@@ -19,8 +20,9 @@ struct SpawningPool {
 
   [[nodiscard]] int workers() const { return count; }
   void run(int shares, wp::Task task) const {
-    std::vector<std::jthread> threads;
+    std::vector<std::thread> threads;
     for (int i = 0; i < shares; ++i) threads.emplace_back(task, i);
+    for (std::thread& thread : threads) thread.join();
   }
 };
 
@@ -70,6 +72,7 @@ TEST_CASE("a call from inside Eigen's pool does not wait for itself", "[threads]
   CHECK(same == 4);
 }
 
+#ifdef _OPENMP
 // ThreadSanitizer cannot see inside the OpenMP runtime, so its run leaves this tag out.
 TEST_CASE("OpenMP gives the serial result, also from a parallel region", "[openmp]") {
   for (const auto& operation : test::operations<float, wp::nchw>(medium)) {
@@ -81,6 +84,21 @@ TEST_CASE("OpenMP gives the serial result, also from a parallel region", "[openm
     INFO(operation.name);
     CHECK(same == 3);
   }
+}
+#endif
+
+TEST_CASE("the programs' executor has the threads that were asked for", "[executor]") {
+  const auto operation = test::operations<float, wp::nhwc>(medium).front();
+  const auto x = test::Random(1).tensor<float, wp::nhwc>(operation.input);
+  for (const int threads : {1, 3, 2, 3}) {
+    const wp::Executor executor = tools::executor(threads);
+    std::vector<std::thread::id> ids(static_cast<std::size_t>(threads));
+    executor.run(threads, [&](int i) { ids[static_cast<std::size_t>(i)] = std::this_thread::get_id(); });
+    CHECK(executor.workers() == threads);
+    CHECK(std::ranges::count(ids, std::this_thread::get_id()) == 1);
+    CHECK(test::same_bits(operation(x, executor), operation(x)));
+  }
+  CHECK_THROWS(tools::executor(0));
 }
 
 TEMPLATE_TEST_CASE("64 workers share one image evenly", "[.large]", test::F32Nhwc, test::F32Nchw) {

@@ -1,11 +1,14 @@
+common_dependencies = [winopool_dep, openmp, dependency('threads')]
+
 # Every element type and layout of both operators, compiled once.
 operators = static_library(
   'operators',
   'conv.cpp',
   'pool.cpp',
+  'threads.cpp',
   include_directories: '../..',
   implicit_include_directories: false,
-  dependencies: [winopool_dep, openmp],
+  dependencies: common_dependencies,
   override_options: ['unity=off'],
 )
 
@@ -14,5 +17,5 @@ root = include_directories('../..')
 common_dep = declare_dependency(
   link_with: operators,
   include_directories: root,
-  dependencies: [winopool_dep, openmp],
+  dependencies: common_dependencies,
 )
