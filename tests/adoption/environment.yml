@@ -1,4 +1,5 @@
-# What `tools/dev adoption` adds to the main environment: the oldest supported libraries, and a current GCC.
+# What `tools/dev adoption` adds to the main environment: the oldest supported libraries, a current GCC, and
+# Zig, which is Clang with the headers of macOS and Windows.
 name: winopool-adoption
 channels:
   - conda-forge
@@ -10,3 +11,6 @@ dependencies:
   - python=3.13
   - pytest
   - pytest-xdist
+  - pip
+  - pip:
+      - ziglang==0.17.1

@@ -1,5 +1,6 @@
 """The library under users' compilers and flags: no warnings, a small size, and `extern template`."""
 
+import re
 import signal
 from pathlib import Path
 
@@ -47,6 +48,25 @@ def test_no_warnings(name: str, libraries: Libraries, flags: str) -> None:
 
 def test_no_warnings_from_the_optimiser_with_avx512() -> None:
     assert run(*compiler(GCC_12), "-O2", "-march=x86-64-v4", "-c", CONSUMER / "main.cpp") == ""
+
+
+def test_every_avx2_target_has_the_same_vectors_and_fmas() -> None:
+    source = write(
+        "conv.cpp", "#include <wino/conv.hpp>\ntemplate class winopool::Conv<float, winopool::nhwc>;\n"
+    )
+
+    def fmas_outside_the_gemm(processor: str) -> int:
+        # Unoptimised, the GEMM's FMAs stay in Eigen's functions. Without contraction, Clang adds none.
+        run(*compiler(CLANG), f"-march={processor}", "-ffp-contract=off", "-c", source)
+        code = run("objdump", "--disassemble", "--demangle", "conv.o")
+        assert set(re.findall(r"xsimd::batch<float, ([\w:<]+)", code)) == {"xsimd::fma3<xsimd::avx2"}
+        functions = [text for text in code.split("\n\n") if "Eigen::" not in text.partition("\n")[0]]
+        return sum(len(re.findall(r"vfn?m(?:add|sub)\d+ps", text)) for text in functions)
+
+    expected = fmas_outside_the_gemm("haswell")
+    assert expected > 0
+    for processor in ("alderlake", "sierraforest", "znver3"):
+        assert fmas_outside_the_gemm(processor) == expected, processor
 
 
 def test_one_conv_and_one_pool_add_under_500_kib() -> None:

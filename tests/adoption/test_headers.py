@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from .toolchain import CLANG, ROOT, compiler, run, write
+from .toolchain import CLANG, INCLUDE, compiler, run, write
 
-INCLUDE = ROOT / "include"
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.hpp"))
 SLOW_TO_PARSE = frozenset({"Eigen/Core", "xsimd/xsimd.hpp"})
 

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+INCLUDE = ROOT / "include"
 CONSUMER = ROOT / "tests/adoption/consumer"
 SOURCES = ROOT / "tests/adoption/sources"
 QUICK_START = ROOT / "examples/quick_start.cpp"
+
+# A folder's top level holds what users include. Its subfolders are private.
+PUBLIC_HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.glob("*/*.hpp"))
 
 GCC_12 = "g++-12"
 GCC_16 = str(ROOT / ".env/adoption/bin/x86_64-conda-linux-gnu-g++")
@@ -49,7 +53,7 @@ def run(*command: Argument, **environment: Argument) -> str:
 
 def compiler(name: str, libraries: Libraries = NEWEST) -> list[Argument]:
     """The start of a command. winopool comes through -I, so that its warnings are not hidden."""
-    return [name, "-std=c++20", "-I", ROOT / "include", *libraries.flags(), *WARNINGS]
+    return [name, "-std=c++20", "-I", INCLUDE, *libraries.flags(), *WARNINGS]
 
 
 def write(name: str, text: str) -> Path:
