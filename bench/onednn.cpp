@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "bench/contender.hpp"
-#include "winopool/memory.hpp"
+#include "winopool/detail/memory.hpp"
 
 namespace bench {
 namespace {

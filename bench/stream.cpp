@@ -6,7 +6,7 @@
 
 #include "bench/contender.hpp"
 #include "tools/common/threads.hpp"
-#include "winopool/memory.hpp"
+#include "winopool/detail/memory.hpp"
 
 namespace bench {
 namespace {

@@ -20,7 +20,7 @@
 #include <vector>
 
 #include "tools/common/file_kind.hpp"
-#include "winopool/element.hpp"
+#include "winopool/detail/element.hpp"
 
 namespace npy {
 

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "tools/common/file_kind.hpp"
-#include "winopool/element.hpp"
+#include "winopool/detail/element.hpp"
 
 namespace safetensors {
 namespace {

@@ -11,7 +11,7 @@
 #include <span>
 
 #include "pool/geometry.hpp"
-#include "winopool/memory.hpp"
+#include "winopool/detail/memory.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool {

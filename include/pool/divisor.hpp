@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "pool/lanes.hpp"
-#include "winopool/float_mode.hpp"
+#include "winopool/simd/float_mode.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "pool/reducers.hpp"
-#include "winopool/memory.hpp"
+#include "winopool/detail/memory.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 

@@ -4,15 +4,9 @@
 #include <bit>
 #include <utility>
 
-#include "winopool/simd.hpp"
+#include "winopool/simd/lanes.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
-
-template <Index n, class Body>
-[[gnu::always_inline]] inline void unrolled(const Body& body) {
-  WINOPOOL_UNROLL
-  for (Index i = 0; i < n; ++i) body(i);
-}
 
 #if defined(WINOPOOL_NEON) || defined(WINOPOOL_SVE)
 

@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "pool/opencl_plan.hpp"
-#include "winopool/element.hpp"
-#include "winopool/footprint.hpp"
+#include "winopool/detail/element.hpp"
+#include "winopool/detail/footprint.hpp"
 
 namespace winopool::opencl {
 

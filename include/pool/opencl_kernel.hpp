@@ -8,7 +8,7 @@
 
 #include <string_view>
 
-#include "winopool/detail/platform.hpp"
+#include "winopool/simd/platform.hpp"
 
 namespace winopool::detail::gpu {
 

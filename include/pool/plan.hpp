@@ -6,8 +6,8 @@
 
 #include "pool/fold.hpp"
 #include "pool/geometry.hpp"
+#include "winopool/detail/memory.hpp"
 #include "winopool/executor.hpp"
-#include "winopool/memory.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {

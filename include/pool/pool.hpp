@@ -9,8 +9,8 @@
 #include "pool/forward.hpp"
 #include "pool/options.hpp"
 #include "pool/training.hpp"
+#include "winopool/detail/footprint.hpp"
 #include "winopool/executor.hpp"
-#include "winopool/footprint.hpp"
 #include "winopool/tensor.hpp"
 
 namespace winopool::inline WINOPOOL_ISA {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pool/training_plan.hpp"
-#include "winopool/square.hpp"
+#include "winopool/simd/transpose.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::training {
 

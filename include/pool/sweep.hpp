@@ -9,8 +9,6 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::training {
 
-using pooling::unrolled;
-
 /// A tile's values, and for max pooling their labels, which have the same steps.
 template <class Float>
 struct Patch {

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "pool/argmax.hpp"
-#include "winopool/simd.hpp"
+#include "winopool/simd/lanes.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::training {
 

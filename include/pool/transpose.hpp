@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pool/job.hpp"
-#include "winopool/square.hpp"
+#include "winopool/simd/transpose.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -24,7 +24,7 @@ using InPlane = std::conditional_t<std::same_as<T, Pair>, bf16, T>;
 /// Calls `body(channel, channels, pixel, pixels)` for each square, which is `width` channels at most. Whole
 /// squares have a loop of their own, with constant sizes.
 template <Index width, class Body>
-[[gnu::always_inline]] inline void for_each_square(const Transposition& what, const Body& body) {
+[[gnu::always_inline]] inline void each_square(const Transposition& what, const Body& body) {
   const Index channels = what.channels;
   const Index all_pixels = what.pixels;
   const Index pixels = std::min(lanes, all_pixels);
@@ -43,8 +43,8 @@ void to_pixels(Source from, Target to, Transposition what) {
   const Index step = what.plane_step;
   const Index pitch = what.slab / packed;
   const bool squares = what.squares;
-  for_each_square<packed * lanes>(what, [&](Index channel, Index channels, Index pixel,
-                                            Index pixels) WINOPOOL_INLINE {
+  each_square<packed * lanes>(what, [&](Index channel, Index channels, Index pixel,
+                                        Index pixels) WINOPOOL_INLINE {
     const auto* const corner = from.as<const InPlane<T>>() + (channel * step + pixel);
     Square square;
     if constexpr (std::same_as<T, Pair>) {
@@ -67,7 +67,7 @@ void to_planes(Source from, Target to, Transposition what) {
   constexpr Index packed = std::same_as<T, Pair> ? 2 : 1;
   const Index step = what.plane_step;
   const Index pitch = what.slab / packed;
-  for_each_square<packed * lanes>(
+  each_square<packed * lanes>(
       what, [&](Index channel, Index channels, Index pixel, Index pixels) WINOPOOL_INLINE {
         auto* const corner = to.as<InPlane<T>>() + (channel * step + pixel);
         Square square =

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "wino/packed.hpp"
-#include "wino/reader.hpp"
+#include "wino/detail/packed.hpp"
+#include "wino/io/reader.hpp"
 #include "winopool/tensor.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {

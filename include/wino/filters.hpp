@@ -7,7 +7,7 @@
 #include <span>
 #include <variant>
 
-#include "winopool/element.hpp"
+#include "winopool/detail/element.hpp"
 #include "winopool/shape.hpp"
 
 namespace winopool {

@@ -1,9 +1,9 @@
 // Conversion between NCHW and NHWC, and between element types.
 #pragma once
 
+#include "winopool/detail/footprint.hpp"
 #include "winopool/executor.hpp"
-#include "winopool/footprint.hpp"
-#include "winopool/square.hpp"
+#include "winopool/simd/transpose.hpp"
 #include "winopool/tensor.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -13,16 +13,14 @@ template <Element From, Element To>
 void transpose_matrix(const From* from, Index from_stride, To* to, Index to_stride, Index rows,
                       Index columns) {
   constexpr Index block = std::max<Index>(lanes, 32);
-  for (Index first_row = 0; first_row < rows; first_row += block) {
-    for (Index column = 0; column < columns; column += lanes) {
-      const Index width = std::min(columns - column, lanes);
-      for (Index row = first_row; row < std::min(first_row + block, rows); row += lanes) {
-        const Index height = std::min(rows - row, lanes);
-        Square square = load_square(from + row * from_stride + column, from_stride, height, 1, width);
-        transpose(square);
-        store_square(to + column * to_stride + row, to_stride, width, 1, height, square);
-      }
-    }
+  for (Index first = 0; first < rows; first += block) {
+    for_each_square(columns, std::min(block, rows - first), true, [&](const Corner at) WINOPOOL_INLINE {
+      Square square = load_square(from + (first + at.pixel) * from_stride + at.channel, from_stride,
+                                  at.pixels, 1, at.channels);
+      transpose(square);
+      store_square(to + at.channel * to_stride + first + at.pixel, to_stride, at.channels, 1, at.pixels,
+                   square);
+    });
   }
 }
 

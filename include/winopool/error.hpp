@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "winopool/detail/platform.hpp"
+#include "winopool/simd/platform.hpp"
 
 namespace winopool {
 

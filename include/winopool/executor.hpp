@@ -10,9 +10,9 @@
 #include <omp.h>
 #endif
 
+#include "winopool/detail/sharing.hpp"
 #include "winopool/error.hpp"
-#include "winopool/float_mode.hpp"
-#include "winopool/index.hpp"
+#include "winopool/simd/float_mode.hpp"
 
 namespace winopool {
 
@@ -141,15 +141,4 @@ Executor openmp(int /*threads*/ = 0) {
 }
 #endif
 
-namespace detail {
-
-/// How many workers a job deserves. Waking one and joining it costs a few microseconds, so each should
-/// have several times that to do.
-inline Index useful_workers(double cycles, Index available) {
-  constexpr double least_cycles_per_worker = 20'000;
-  return static_cast<Index>(
-      std::clamp(cycles / least_cycles_per_worker, 1.0, static_cast<double>(std::max<Index>(available, 1))));
-}
-
-}  // namespace detail
 }  // namespace winopool

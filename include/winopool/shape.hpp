@@ -5,8 +5,8 @@
 #include <iterator>
 #include <string>
 
+#include "winopool/detail/index.hpp"
 #include "winopool/error.hpp"
-#include "winopool/index.hpp"
 
 namespace winopool {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "winopool/memory.hpp"
+#include "winopool/detail/memory.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool {

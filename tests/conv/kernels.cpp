@@ -3,8 +3,8 @@
 
 #include "tests/support/catch.hpp"
 #include "tests/support/data.hpp"
-#include "wino/gemm.hpp"
-#include "wino/transforms.hpp"
+#include "wino/gemm/gemm.hpp"
+#include "wino/winograd/transforms.hpp"
 
 using test::Index;
 namespace detail = wp::detail;

@@ -4,7 +4,7 @@
 
 #include "tests/support/catch.hpp"
 #include "tests/support/data.hpp"
-#include "winopool/footprint.hpp"
+#include "winopool/detail/footprint.hpp"
 #include "winopool/window.hpp"
 
 using test::Index;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "winopool/element.hpp"
+#include "winopool/detail/element.hpp"
 #include "winopool/tensor.hpp"
 
 namespace wp = winopool;

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "winopool/element.hpp"
+#include "winopool/detail/element.hpp"
 #include "winopool/view.hpp"
 
 namespace wp = winopool;

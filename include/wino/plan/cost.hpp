@@ -1,0 +1,107 @@
+// A model of a plan's time, as a pure function of the sizes.
+#pragma once
+
+#include "wino/direct/driver.hpp"
+#include "wino/winograd/driver.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+// The constants below were fitted to sweeps of every tile on an AMD Zen 3.
+
+/// Cycles to multiply `rows` rows, restarting the sums after `terms` terms.
+inline double gemm_cycles(const Panels& panels, double rows, Index terms) {
+  constexpr double fma_latency = 4;
+  constexpr double restart_cycles = 30;
+  if (rows == 0) return 0;
+  const double tiles = rows < 1 ? rows : std::ceil(rows / isa.gemm_rows);
+  const double height = rows / tiles;
+  const auto panel = [&](Index width) {
+    const double packets = real(width / packet_lanes);
+    const double step =
+        std::max({height * packets / 2, (height + packets + 1) / 2, fma_latency});  // FMAs, loads
+    return width == 0
+               ? 0
+               : tiles * (step * real(panels.depth) + restart_cycles * real(ceil_div(panels.depth, terms)));
+  };
+  const Index whole_panels = panels.padded_columns() / panel_width;
+  return real(whole_panels) * panel(panel_width) + panel(panels.padded_columns() % panel_width);
+}
+
+/// Cycles for GEMMs that take `compute` cycles on their own, while their weights stream in `passes` times.
+inline double streaming_cycles(double compute, Index floats, double passes) {
+  constexpr double cache_bytes_per_cycle = 20;
+
+  const double bytes = real(floats) * sizeof(float);
+  if (bytes < real(isa.l2_bytes) / 2) return compute;
+  const double missed = std::clamp(bytes / shared_cache_bytes - 1, 0.0, 1.0);
+  const double stream = passes * bytes * ((1 - missed) / cache_bytes_per_cycle + missed / isa.memory_rate);
+  return std::max(compute, stream) + 0.1 * std::min(compute, stream);  // prefetching hides the rest
+}
+
+/// Cycles to move one vector into or out of a patch.
+inline constexpr double move_cycles = 2.5;
+
+inline double direct_cycles(const Job& job) {
+  const Layer& layer = job.layer;
+  const Panels& panels = job.weights.direct_panels;
+  const Index matrices = layer.all_outputs() / panels.columns;
+  const double outputs =
+      real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
+  const double rows = std::min(outputs, real(DirectDriver::box_outputs));
+  const double gemm = outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms);
+  return streaming_cycles(gemm, matrices * panels.size(), outputs / rows) +
+         outputs * move_cycles * real(2 * layer.all_inputs() + layer.all_outputs()) / lanes;
+}
+
+inline double winograd_cycles(const Job& job) {
+  constexpr double transform_cycles = 4;   // for one vector at one point
+  constexpr double point_cycles = 6;       // the bookkeeping at one point of a tile
+  constexpr double multiply_cycles = 100;  // that of one GEMM
+  const Layer& layer = job.layer;
+  const WinogradDriver driver(job, 1);
+  const Tile& tile = *job.plan.tile;
+  const Tiling& tiling = driver.tiling();
+  const double blocks = real(driver.blocks());
+  const double planes = real(layer.groups) * real(tiling.planes);
+  double gemm = 0;
+  double points = 0;
+  for (const bool y_everywhere : {true, false}) {
+    for (const bool x_everywhere : {true, false}) {
+      const double matrices = real(tiling.y.points_used(y_everywhere) * tiling.x.points_used(x_everywhere));
+      const double rows =
+          planes * real(tiling.y.tiles_using(y_everywhere)) * real(tiling.x.tiles_using(x_everywhere));
+      gemm += blocks * matrices *
+              (gemm_cycles(job.weights.point_panels, rows / blocks, tile.terms) + multiply_cycles);
+      points += matrices * rows;
+    }
+  }
+  const double inputs = real(tile.pieces() * ceil_div(layer.inputs, lanes));
+  const double outputs = real(ceil_div(layer.outputs, lanes));
+  // Dilated pixels of NCHW move one element at a time, and with more steps between them, one cache line too.
+  const double move = job.layout == nchw && tiling.x.step > 1
+                          ? (1 + 0.3 * real(std::min<Index>(tiling.x.step, 16))) * lanes
+                          : move_cycles;
+  const double pixels = planes * real(job.axes[1].output) * real(job.axes[2].output);
+  return streaming_cycles(gemm, layer.groups * tile.points() * job.weights.point_panels.size(),
+                          blocks / real(layer.groups)) +
+         points * (transform_cycles * (inputs + outputs) + move * inputs +
+                   point_cycles * real(tile.pieces() + 1)) +
+         pixels * move * outputs;
+}
+
+/// Cycles to make a small tile's weights, as often as the fallback would if it got every tile.
+inline double small_weights_cycles(const Job& job) {
+  constexpr double cycles_per_tap = 2;  // of one vector, from L2
+  const Tile& tile = *job.plan.tile;
+  const auto taps = [](const TileAxis& axis) { return real((axis.inputs() - 2) * axis.taps + 2); };
+  const double turns = std::ceil(real(Tiling(job.axes, job.batch, tile).tiles()) / Fallback::ample_tiles);
+  return turns * real(job.layer.groups) * taps(tile.y) * taps(tile.x) *
+         real(job.weights.point_panels.size()) / lanes * cycles_per_tap;
+}
+
+/// The time of a call on one core, in cycles.
+inline double modelled_cycles(const Job& job) {
+  return job.plan.tile ? winograd_cycles(job) : direct_cycles(job);
+}
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

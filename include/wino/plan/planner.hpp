@@ -1,0 +1,170 @@
+// Picks the plan with the least modelled time, among those that are accurate and that the options allow.
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "wino/plan/cost.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// A plan, or why there is none.
+struct Choice {
+  Plan plan = {};
+  Refusal refusal = {};
+};
+
+inline Refusal check_winograd_applies(const Layer& layer) {
+  const Extents& stride = layer.window.stride;
+  if (std::any_of(stride.begin(), stride.end(), [](Index s) { return s != 1; }))
+    return concat("winograd needs a stride of 1, but stride is ", stride);
+  if (layer.kernel()[1] == 1 && layer.kernel()[2] == 1)
+    return concat("winograd needs a kernel higher or wider than 1, but kernel is ", layer.window.kernel);
+  if (layer.depthwise())
+    return concat("winograd does not apply to a depthwise layer: its ", layer.groups,
+                  " groups have one channel each");
+  return {};
+}
+
+/// The ways to tile one axis, with `outputs` outputs unless that is 0.
+inline std::vector<TileAxis> axis_candidates(Index kernel, Index outputs) {
+  if (kernel == 1) return {TileAxis{}};
+  std::vector<TileAxis> candidates;
+  for (Index taps = std::min<Index>(kernel, 3); taps <= std::min(kernel, max_points - 1); ++taps) {
+    if (taps != ceil_div(kernel, ceil_div(kernel, taps))) continue;  // as many shorter pieces would do
+    for (Index m = 2; m <= max_tile_outputs && m + taps - 1 <= max_points; ++m)
+      if (outputs == 0 || m == outputs) candidates.push_back({m, taps, kernel});
+  }
+  return candidates;
+}
+
+/// Shortens a tile's sums until it is accurate, if that is possible.
+inline std::optional<Tile> accurate_tile(const Layer& layer, const TileAxis& y, const TileAxis& x) {
+  constexpr Index fewest_terms = 64;
+  Tile tile{y, x, layer.kernel()[0], max_terms};
+  const auto accurate = [&] { return modelled_error(tile, layer.inputs) <= max_modelled_error; };
+  while (!accurate() && tile.terms > fewest_terms) tile.terms /= 2;
+  return accurate() ? std::optional(tile) : std::nullopt;
+}
+
+/// The accurate tiles, of the given size unless that is empty.
+inline std::vector<Plan> winograd_candidates(const Layer& layer, const Extents& size) {
+  const Volume kernel = layer.kernel();
+  const auto along = [&](Index axis) {
+    return axis_candidates(kernel[axis], size.empty() ? 0 : option_at(size, layer.rank(), axis, 0));
+  };
+  std::vector<Plan> candidates;
+  for (const TileAxis& y : along(1))
+    for (const TileAxis& x : along(2))
+      if (const auto tile = accurate_tile(layer, y, x)) candidates.push_back({tile});
+  return candidates;
+}
+
+/// The layer and the input that plans are costed on.
+struct Trial {
+  Layer layer;
+  Shape input;
+  Layout layout;
+  bool as_fallback = false;  ///< so that the weights are made during the call
+
+  /// Without a typical input, it takes one with a mid-sized output. If no such input is within the limits,
+  /// it takes a plain window too.
+  Trial(Layer of, const ConvOptions& options, Layout in) : layer(std::move(of)), layout(in) {
+    input = options.typical_input.value_or(mid_sized_input());
+    input.batch = std::max<Index>(input.batch, 1);
+    if (!layer.check_input("input", input)) return;
+    layer.window = {layer.window.kernel, 1, 0, 1};
+    input = mid_sized_input();
+  }
+
+  /// Less is better: whether the plan is unfit for the input, and then its cycles.
+  [[nodiscard]] std::pair<bool, double> cost(const Plan& plan) const {
+    const Weights weights(layer, plan.tile);
+    const Job job(layer, plan, weights, input, layout);
+    return {plan.tile && (!stays_accurate(*plan.tile, layer.inputs, job.axes) ||
+                          WinogradDriver(job, 1).scratch_bytes() > max_scratch_bytes),
+            modelled_cycles(job) + (as_fallback && plan.tile ? small_weights_cycles(job) : 0)};
+  }
+
+  /// There must be one.
+  [[nodiscard]] Plan cheapest(const std::vector<Plan>& plans) const {
+    Plan best = plans.front();
+    std::pair least{true, std::numeric_limits<double>::infinity()};
+    for (const Plan& plan : plans) {
+      if (const auto own = cost(plan); own < least) {
+        least = own;
+        best = plan;
+      }
+    }
+    return best;
+  }
+
+ private:
+  [[nodiscard]] Shape mid_sized_input() const {
+    constexpr Volume mid_sized{4096, 56, 24};  // by rank
+    Shape shape{1, layer.all_inputs(), layer.window.kernel};
+    const Axes axes = layer.window.over(shape.spatial);
+    for (Index i = 0; i < layer.rank(); ++i) {
+      const Axis& axis = axes[max_rank - layer.rank() + i];
+      shape.spatial[i] =
+          std::max<Index>(axis.start(mid_sized[layer.rank() - 1] - 1) + axis.span() - axis.after, 1);
+    }
+    return shape;
+  }
+};
+
+/// The fastest way for a tile that the guard turns away: a tile that reads only each output's own window, or
+/// none for direct convolution.
+inline std::optional<Tile> choose_small_tile(Trial trial, const Tile& planned) {
+  const auto keeps_to_windows = [](const Tile& tile) {
+    return tile.y.points().keep_to_windows(tile.y.taps) && tile.x.points().keep_to_windows(tile.x.taps);
+  };
+  std::vector<Plan> plans =
+      keeps_to_windows(planned) ? std::vector<Plan>() : winograd_candidates(trial.layer, 2);
+  std::erase_if(plans, [&](const Plan& plan) { return !keeps_to_windows(*plan.tile); });
+  plans.emplace_back();
+  trial.as_fallback = true;
+  return trial.cheapest(plans).tile;
+}
+
+inline Choice choose_among(const Trial& trial, std::vector<Plan> candidates, std::size_t max_packed_bytes) {
+  std::size_t smallest = std::numeric_limits<std::size_t>::max();
+  std::erase_if(candidates, [&](const Plan& plan) {
+    const std::size_t bytes = Weights(trial.layer, plan.tile).storage_bytes();
+    smallest = std::min(smallest, bytes);
+    return bytes > max_packed_bytes;
+  });
+  if (candidates.empty())
+    return {.refusal =
+                concat("max_packed_bytes is ", max_packed_bytes, ", but the smallest plan needs ", smallest)};
+  Plan plan = trial.cheapest(candidates);
+  if (plan.tile) plan.small_tile = choose_small_tile(trial, *plan.tile);
+  return {.plan = plan};
+}
+
+inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout) {
+  if (auto refusal = check_layer(filters, options)) return {.refusal = refusal};
+  const Layer layer(filters, options);
+  const bool tiled = !options.tile.empty();
+  if (tiled) {
+    if (options.algorithm == Algorithm::direct)
+      return {.refusal = concat("tile is ", options.tile, ", but the direct algorithm has no tiles")};
+    if (auto refusal = check_option("tile", options.tile, layer.rank(), 1)) return {.refusal = refusal};
+  }
+  const bool forced = tiled || options.algorithm == Algorithm::winograd;
+  const Refusal no_winograd = check_winograd_applies(layer);
+  if (forced && no_winograd) return {.refusal = no_winograd};
+
+  std::vector<Plan> candidates;
+  if (options.algorithm != Algorithm::direct && !no_winograd)
+    candidates = winograd_candidates(layer, options.tile);
+  if (!forced) candidates.emplace_back();
+  if (candidates.empty())
+    return {.refusal =
+                concat("winograd has no tile ", tiled ? concat("of ", options.tile, " ") : "", "for kernel ",
+                       filters.kernel,
+                       ": a tile has 2 to 8 outputs along an axis, and must keep the error under 1e-5")};
+  return choose_among({layer, options, layout}, std::move(candidates), options.max_packed_bytes);
+}
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

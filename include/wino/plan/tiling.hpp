@@ -1,0 +1,132 @@
+// Lays Winograd tiles over an output, and walks any range of them in strips.
+#pragma once
+
+#include "wino/io/patch.hpp"
+#include "wino/plan/plan.hpp"
+
+namespace winopool::detail {
+
+/// Tiles along one axis. A dilation of d makes d phases, each a dense convolution of every d-th pixel. The
+/// last tile of a phase uses only as many points as its outputs need.
+struct TiledAxis {
+  Axis axis;
+  TileAxis tile;
+  Index step;  ///< between the pixels of a phase
+  Index phases;
+  Index tiles;  ///< in each phase
+  Points full;
+  Points last;
+
+  TiledAxis(const Axis& window, const TileAxis& shape)
+      : axis(window),
+        tile(shape),
+        step(window.kernel > 1 ? window.dilation : 1),
+        phases(std::min(step, window.output)),
+        full(shape.points()) {
+    const Index longest = ceil_div(axis.output, step);
+    tiles = ceil_div(longest, tile.outputs);
+    last = full.subset(longest - (tiles - 1) * tile.outputs + tile.taps - 1);
+  }
+
+  [[nodiscard]] Index all_tiles() const { return phases * tiles; }
+  /// Some points are used by every tile, and the others by all but the last of each phase.
+  [[nodiscard]] Index points_used(bool everywhere) const {
+    return everywhere ? last.count() : full.count() - last.count();
+  }
+  [[nodiscard]] Index tiles_using(bool everywhere) const {
+    return everywhere ? all_tiles() : all_tiles() - phases;
+  }
+
+  /// The outputs of `count` consecutive tiles of one phase. The last tile of a short phase may have none.
+  [[nodiscard]] Steps outputs(Index first_tile, Index count) const {
+    const Index first = first_tile / tiles + first_tile % tiles * tile.outputs * step;
+    return {first, inside(first, step, count * tile.outputs, axis.output).end, step};
+  }
+
+  /// The `count` pixels that one piece of the kernel reads for these outputs.
+  [[nodiscard]] Steps inputs(const Steps& for_outputs, Index piece, Index count) const {
+    return {axis.start(for_outputs.first) + tile.piece_start(piece) * step, count, step};
+  }
+
+  /// How many outputs the transform with these points yields.
+  [[nodiscard]] Index yield(const Points& points) const { return points.count() - tile.taps + 1; }
+};
+
+/// Tiles that lie side by side, and so share their transform along y.
+struct Strip {
+  Range tiles;
+  Index image;
+  Index z;
+  Steps y;  ///< outputs
+  Steps x;
+  bool at_bottom = false;
+  bool at_right = false;  ///< whether its last tile is the last of the row
+};
+
+/// Tiles are numbered by image, z, y and x.
+struct Tiling {
+  Tile tile;
+  TiledAxis y;
+  TiledAxis x;
+  Index depth;
+  Index planes;
+
+  Tiling(const Axes& axes, Index batch, const Tile& shape)
+      : tile(shape), y(axes[1], shape.y), x(axes[2], shape.x), depth(axes[0].output), planes(batch * depth) {}
+
+  [[nodiscard]] Index tiles() const { return planes * y.all_tiles() * x.all_tiles(); }
+
+  template <class Function>
+  void for_each_strip(Range range, const Function& function) const {
+    for (Index first = range.begin; first < range.end;) {
+      const Index column = first % x.all_tiles();
+      const Index row = first / x.all_tiles() % y.all_tiles();
+      const Index plane = first / x.all_tiles() / y.all_tiles();
+      const Index left_in_row = x.tiles - column % x.tiles;
+      const Index count = std::min(left_in_row, range.end - first);
+      function(Strip{{first, first + count},
+                     plane / depth,
+                     plane % depth,
+                     y.outputs(row, 1),
+                     x.outputs(column, count),
+                     row % y.tiles == y.tiles - 1,
+                     count == left_in_row});
+      first += count;
+    }
+  }
+
+  /// The tiles at some positions in a strip.
+  [[nodiscard]] Strip part(Strip strip, Range some) const {
+    const Index first = some.begin * x.tile.outputs;
+    strip.x = strip.x.slice({first, std::clamp(strip.x.count, first, some.end * x.tile.outputs)});
+    strip.at_right &= some.end == strip.tiles.size();
+    strip.tiles = {strip.tiles.begin + some.begin, strip.tiles.begin + some.end};
+    return strip;
+  }
+
+  /// Calls `function` for even parts of a strip, of `most` tiles at most.
+  template <class Function>
+  void split(const Strip& strip, Index most, const Function& function) const {
+    if (strip.tiles.size() <= most) return function(strip);
+    const Index parts = ceil_div(strip.tiles.size(), most);
+    for (Index i = 0; i < parts; ++i) function(part(strip, share(strip.tiles.size(), parts, i)));
+  }
+
+  [[nodiscard]] const Points& y_points(const Strip& strip) const { return strip.at_bottom ? y.last : y.full; }
+  /// These take a tile's position in the strip.
+  [[nodiscard]] const Points& x_points(const Strip& strip, Index i) const {
+    return is_rightmost(strip, i) ? x.last : x.full;
+  }
+  [[nodiscard]] Range columns(const Strip& strip, Index i) const {
+    return {std::min(i * x.tile.outputs, strip.x.count), std::min((i + 1) * x.tile.outputs, strip.x.count)};
+  }
+
+  [[nodiscard]] bool reads_own_windows(const Strip& strip, Index i) const {
+    return y_points(strip).keep_to_windows(tile.y.taps) && x_points(strip, i).keep_to_windows(tile.x.taps);
+  }
+  static bool is_rightmost(const Strip& strip, Index i) {
+    return strip.at_right && i == strip.tiles.size() - 1;
+  }
+};
+
+}  // namespace winopool::detail

@@ -1,0 +1,183 @@
+// The three stages of Winograd convolution on one block of tiles: transform the input, multiply at each
+// point, transform the output.
+#pragma once
+
+#include <bit>
+
+#include "wino/guard/guard.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// All its state lies in its memory, so another `Block` over the same memory can carry on.
+class Block {
+ public:
+  Block(const Job& job, const Tiling& tiling, const BlockMemory& memory, Index group)
+      : job_(job), tiling_(tiling), tile_(tiling.tile), memory_(memory), group_(group) {}
+
+  void clear() const { *memory_.contents = {}; }
+  [[nodiscard]] Index tiles() const { return memory_.contents->tiles; }
+  [[nodiscard]] std::span<const Strip> strips() const {
+    return {memory_.strips, to_size(memory_.contents->strips)};
+  }
+
+  /// The strip's tiles get the next numbers.
+  void add(Strip strip) const {
+    strip.tiles = {tiles(), tiles() + strip.tiles.size()};
+    memory_.contents->tiles = strip.tiles.end;
+    memory_.strips[memory_.contents->strips++] = strip;
+    std::fill_n(memory_.states + strip.tiles.begin, strip.tiles.size(), TileState{});
+  }
+
+  /// Without a guard, every tile takes the planned route.
+  void transform_inputs(const Reader& reader, const Guard* guard) const {
+    const StripShape shape(job_.layout, job_.layer.inputs, tile_);
+    for (const Strip& whole : strips())
+      tiling_.split(whole, shape.tiles,
+                    [&](const Strip& strip) { transform_strip(reader, strip, shape, guard); });
+    if (guard != nullptr) guard->decide(tiles());
+    assign_rows();
+  }
+
+  /// The products at one point. The caller says which weights, and which of the group's outputs.
+  void multiply_at(Index point, Product product) const {
+    const Range rows = memory_.contents->edges.rows_using(tiling_.y.last.uses(point / tile_.x.inputs()),
+                                                          tiling_.x.last.uses(point % tile_.x.inputs()));
+    product.left = {memory_.inputs + point * memory_.point_stride,
+                    {memory_.row_offsets + rows.begin, to_size(rows.size())},
+                    one_run,
+                    product.panels.depth};
+    product.results = memory_.products + point * memory_.point_stride + rows.begin * memory_.row_stride;
+    product.result_stride = memory_.row_stride;
+    product.terms = tile_.terms;
+    multiply(product);
+  }
+
+  /// Stores the tiles on the planned route.
+  void transform_outputs(const Writer& writer, Range outputs) const {
+    const StripShape shape(job_.layout, outputs.size(), tile_);
+    for_each_run(Route::planned, shape.tiles, [&](const Strip& strip) {
+      for (Index first = 0; first < outputs.size(); first += shape.channels) {
+        const Range channels = job_.layer.output_channels(
+            {group_, group_ + 1},
+            {outputs.begin + first, std::min(outputs.begin + first + shape.channels, outputs.end)});
+        const Patch patch = memory_.patch(channels.size());
+        untransform_strip(strip, first, patch);
+        writer.write({strip.image, channels, strip.z, strip.y, strip.x}, patch);
+      }
+    });
+  }
+
+  /// Calls `function(strip)` for neighbouring tiles that have outputs and take one route, `most` at a time.
+  template <class Function>
+  void for_each_run(Route route, Index most, const Function& function) const {
+    for (const Strip& strip : strips()) {
+      for (Index first = 0, end = 0; first < strip.tiles.size(); first = ++end) {
+        while (end < strip.tiles.size() && state(strip, end).route == route &&
+               tiling_.columns(strip, end).size() > 0)
+          ++end;
+        if (end > first && strip.y.count > 0)
+          tiling_.split(tiling_.part(strip, {first, end}), most, function);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] TileState& state(const Strip& strip, Index i) const {
+    return memory_.states[strip.tiles.begin + i];
+  }
+
+  /// A tile's values in the Winograd domain, as lines along x.
+  [[nodiscard]] Lines lines(float* matrices, Index row, Index column) const {
+    return {matrices + row * memory_.row_stride + column, memory_.point_stride,
+            tile_.x.inputs() * memory_.point_stride};
+  }
+
+  /// Gives each tile on the planned route its row of products. Its inputs lie in the row of its own number.
+  void assign_rows() const {
+    const auto for_each_tile = [&](const auto& function) {
+      for (const Strip& strip : strips())
+        for (Index i = 0; i < strip.tiles.size(); ++i)
+          if (state(strip, i).route == Route::planned)
+            function(strip.tiles.begin + i, EdgeOrder::kind(strip.at_bottom, Tiling::is_rightmost(strip, i)));
+    };
+    EdgeOrder& edges = memory_.contents->edges;
+    for_each_tile([&](Index tile, Index kind) { memory_.states[tile].row = edges.add(kind); });
+    for_each_tile([&](Index tile, Index kind) {
+      memory_.row_offsets[memory_.states[tile].row += edges.first_row(kind)] = tile * memory_.row_stride;
+    });
+  }
+
+  void transform_strip(const Reader& reader, const Strip& strip, const StripShape& shape,
+                       const Guard* guard) const {
+    const Index inputs = job_.layer.inputs;
+    const Index count = strip.tiles.size();
+    const Points& y_points = tiling_.y_points(strip);
+    const Index width = (count - 1) * tile_.x.outputs + tiling_.x_points(strip, count - 1).count();
+    const PixelSizes sizes = guard != nullptr ? guard->begin(y_points.count(), width) : PixelSizes{};
+    for (Index piece = 0; piece < tile_.pieces(); ++piece) {
+      const auto [z, y, x] = tile_.piece(piece);
+      Region region{strip.image,
+                    {},
+                    job_.axes[0].start(strip.z) + z * job_.axes[0].dilation,
+                    tiling_.y.inputs(strip.y, y, y_points.count()),
+                    tiling_.x.inputs(strip.x, x, width)};
+      for (Index first = 0; first < inputs; first += shape.channels) {
+        region.channels = {group_ * inputs + first,
+                           group_ * inputs + std::min(first + shape.channels, inputs)};
+        const Index column = piece * inputs + first;
+        const Patch patch = memory_.patch(region.channels.size());
+        reader.read(region, patch, sizes);
+        if (guard != nullptr) guard->see_pixels(strip, region, patch, column);
+        if (y_points.count() > 1) transform_input(along_columns(patch, y_points, width));
+        for (Index i = 0; i < count; ++i) {
+          const Lines points = lines(memory_.inputs, strip.tiles.begin + i, column);
+          transform_input(
+              {along_row(patch, i), points, tiling_.x_points(strip, i), y_points, patch.pixel_stride});
+          if (guard != nullptr) guard->see_points(strip, i, points, patch.pixel_stride, column);
+        }
+      }
+    }
+    if (guard != nullptr) guard->end(strip);
+  }
+
+  /// From the products' columns that start at `column`, to the sums of a strip.
+  void untransform_strip(const Strip& strip, Index column, const Patch& patch) const {
+    const Points& y_points = tiling_.y_points(strip);
+    for (Index i = 0; i < strip.tiles.size(); ++i) {
+      const Points& x_points = tiling_.x_points(strip, i);
+      transform_output({along_row(patch, i), lines(memory_.products, state(strip, i).row, column), x_points,
+                        y_points, patch.pixel_stride},
+                       tiling_.x.yield(x_points));
+    }
+    if (y_points.count() > 1)
+      transform_output(along_columns(patch, y_points, strip.x.count), tiling_.y.yield(y_points));
+    for (Index i = 0; i < strip.tiles.size(); ++i) {
+      for (std::uint64_t blank = state(strip, i).windows.blank; blank != 0; blank &= blank - 1) {
+        const Index window = std::countr_zero(blank);
+        float* const sums =
+            patch.at(window / max_tile_outputs, i * tile_.x.outputs + window % max_tile_outputs);
+        clear_floats(sums, patch.pixel_stride);
+      }
+    }
+  }
+
+  /// The pixels of a strip's tile i, as lines along x.
+  [[nodiscard]] Lines along_row(const Patch& patch, Index i) const {
+    return {patch.at(0, i * tile_.x.outputs), patch.pixel_stride, patch.row_stride};
+  }
+
+  /// A pass along y, in place, with each row of the patch as one value.
+  static Pass along_columns(const Patch& patch, Points points, Index width) {
+    points.infinity_slot = points.finite;  // the rows have no gaps
+    const Lines rows{patch.data, patch.row_stride};
+    return {.pixels = rows, .points = rows, .along = points, .size = width * patch.pixel_stride};
+  }
+
+  const Job& job_;
+  const Tiling& tiling_;
+  const Tile& tile_;
+  const BlockMemory& memory_;
+  Index group_;
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

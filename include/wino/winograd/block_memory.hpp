@@ -1,0 +1,102 @@
+// The scratch memory of one block of Winograd tiles.
+#pragma once
+
+#include "wino/direct/box.hpp"
+#include "wino/plan/tiling.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// Tiles on the right and bottom edges skip some points. With rows in the order right edge, interior,
+/// bottom edge, corner, the tiles that use any one point are consecutive.
+class EdgeOrder {
+ public:
+  static Index kind(bool at_bottom, bool at_right) {
+    return at_bottom ? (at_right ? 3 : 2) : (at_right ? 0 : 1);
+  }
+
+  /// Counts a tile, and returns its place among those of its kind.
+  Index add(Index kind) { return counts_[kind]++; }
+  [[nodiscard]] Index first_row(Index kind) const {
+    return std::accumulate(counts_.begin(), counts_.begin() + kind, Index{0});
+  }
+
+  [[nodiscard]] Range rows_using(bool bottom_edge_too, bool right_edge_too) const {
+    return {first_row(right_edge_too ? 0 : 1), first_row(bottom_edge_too ? (right_edge_too ? 4 : 3) : 2)};
+  }
+
+ private:
+  Array<Index, 4> counts_{};
+};
+
+/// How a tile is computed.
+enum class Route : std::uint8_t { planned, small_tiles, direct };
+
+struct TileState {
+  Index row = 0;  ///< of its products
+  WindowSurvey windows = {};
+  Route route = Route::planned;
+  bool own_windows = false;  ///< whether each output is made from its own window alone
+};
+
+struct BlockContents {
+  Index strips = 0;
+  Index tiles = 0;
+  EdgeOrder edges = {};
+};
+
+/// Floats in a row of a strip's patch. Eight rows nearly fill a 32 KiB L1, and start on different sets.
+inline constexpr Index patch_row_stride = 896;
+
+/// How many tiles and channels share a patch. Each layout wants long runs along its innermost axis.
+struct StripShape {
+  Index channels;
+  Index tiles;
+
+  StripShape(Layout layout, Index all_channels, const Tile& tile)
+      : channels(std::min(round_up(all_channels, lanes), std::max<Index>(layout == nhwc ? 64 : 16, lanes))),
+        tiles((std::min(patch_row_stride / channels, SizeMap::max_width) - tile.x.taps + 1) /
+              tile.x.outputs) {}
+};
+
+/// Each point has a matrix of transformed inputs and one of products, with a row per tile.
+struct BlockMemory {
+  /// Points run in order in a fused block, so each one's products can replace the inputs of the one before.
+  enum class Products { replace_inputs, kept_apart };
+
+  Index row_stride;
+  Index point_stride;
+  BlockContents* contents;
+  Strip* strips;
+  TileState* states;
+  Index* row_offsets;
+  float* strip;
+  float* products;
+  float* inputs;
+  Index matrix_bytes;  ///< from `products` to the end
+
+  BlockMemory(const Layer& layer, const Tile& tile, Index tiles, Products place, Arena& arena)
+      : row_stride(row_floats(layer, tile)),
+        point_stride(spread(round_up(tiles * row_stride, 16), 2)),
+        contents(arena.take<BlockContents>(1)),
+        strips(arena.take<Strip>(tiles)),
+        states(arena.take<TileState>(tiles)),
+        row_offsets(arena.take<Index>(tiles)),
+        strip(arena.take<float>(tile.y.inputs() * patch_row_stride)) {
+    const Index before = arena.used();
+    products = arena.take<float>((place == Products::kept_apart ? tile.points() : 1) * point_stride);
+    inputs = arena.take<float>(tile.points() * point_stride);
+    matrix_bytes = arena.used() - before;
+  }
+
+  /// A row holds either side of the product. The last piece's whole vectors may overrun its channels.
+  static Index row_floats(const Layer& layer, const Tile& tile) {
+    const Index inputs = (tile.pieces() - 1) * layer.inputs + round_up(layer.inputs, lanes);
+    return spread(round_up(std::max(inputs, layer.outputs), lanes));
+  }
+
+  [[nodiscard]] Patch patch(Index channels) const {
+    return {strip, patch_row_stride, round_up(channels, lanes)};
+  }
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

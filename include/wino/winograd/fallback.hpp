@@ -1,0 +1,185 @@
+// Computes the tiles that the guard turned away: with tiles of two outputs, or directly.
+#pragma once
+
+#include "wino/winograd/block.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// One point's weights for the small tile, made from the direct ones a panel at a time.
+class SmallTileWeights final : public WeightSource {
+ public:
+  SmallTileWeights(const Job& job, const Tile& tile, Index group, Index point, float* room)
+      : job_(job), tile_(tile), direct_(job.weights.direct_matrix(group)), point_(point), room_(room) {}
+
+  [[nodiscard]] const float* panel(Index column, Range rows) const override {
+    const Index inputs = job_.layer.inputs;
+    const Panels& panels = job_.weights.direct_panels;
+    for (Index row = rows.begin; row < rows.end;) {
+      const Index count = std::min(rows.end - row, inputs - row % inputs);
+      combine_taps(row / inputs, direct_ + panels.offset(column, row % inputs), inputs * panels.width(column),
+                   room_ + (row - rows.begin) * panels.width(column), count * panels.width(column));
+      row += count;
+    }
+    return room_;
+  }
+
+ private:
+  /// `from` is the kernel's first tap.
+  void combine_taps(Index piece, const float* from, Index tap_step, float* to, Index size) const {
+    struct Term {
+      const float* weights;
+      float factor;
+    };
+    Array<Term, max_points * max_points> terms;
+    Term* end = terms.begin();
+    const auto [z, y, x] = tile_.piece(piece);
+    for (Index i = tile_.y.shared_taps(y); i < tile_.y.taps; ++i) {
+      const double along_y = filter_coefficient(tile_.y.points(), point_ / tile_.x.inputs(), i, tile_.y.taps);
+      for (Index j = tile_.x.shared_taps(x); j < tile_.x.taps && along_y != 0; ++j)
+        if (const double along_x =
+                filter_coefficient(tile_.x.points(), point_ % tile_.x.inputs(), j, tile_.x.taps);
+            along_x != 0)
+          *end++ = {from + (tile_.first_tap(piece) + i * tile_.x.kernel + j) * tap_step,
+                    static_cast<float>(along_y * along_x)};
+    }
+    constexpr Index together = 4;
+    Index done = 0;
+    for (; done + together * lanes <= size; done += together * lanes) {
+      Array<Vec, together> sums{};
+      for (const Term* term = terms.begin(); term != end; ++term) {
+        WINOPOOL_UNROLL
+        for (Index i = 0; i < together; ++i)
+          sums[i] = xsimd::fma(Vec(term->factor), load_vec(term->weights + done + i * lanes), sums[i]);
+      }
+      WINOPOOL_UNROLL
+      for (Index i = 0; i < together; ++i) store_vec(to + done + i * lanes, sums[i]);
+    }
+    for_each_vector(size - done, [&](Index i, Index count) WINOPOOL_INLINE {
+      i += done;
+      Vec sum(0);
+      for (const Term* term = terms.begin(); term != end; ++term)
+        sum = xsimd::fma(Vec(term->factor), load_vec(term->weights + i, count), sum);
+      store_vec(to + i, sum, count);
+    });
+  }
+
+  const Job& job_;
+  const Tile& tile_;
+  const float* direct_;
+  Index point_;
+  float* room_;
+};
+
+/// Works in memory that the planned tiles have finished with.
+class Fallback {
+ public:
+  /// Small tiles that are worth making the weights for.
+  static constexpr Index ample_tiles = 192;
+
+  /// The memory that it wants beside a block of this many tiles.
+  static Index bytes(const Job& job, const Tiling& tiling, Index tiles) {
+    constexpr Index most = 3 << 19;  // leaves the planned tiles most of `max_scratch_bytes`
+    const Index direct = direct_bytes(job, box_of(tiling, 1));
+    if (!job.plan.small_tile)
+      return std::max(direct, std::min(direct_bytes(job, box_of(tiling, std::min(tiles, most_boxes))), most));
+    return std::max({direct, small_bytes(job, 1),
+                     std::min(small_bytes(job, std::min(ample_tiles, tiles * most_parts)), most)});
+  }
+
+  Fallback(const Job& job, const Reader& reader, const Writer& writer, Index group, Range outputs,
+           std::span<std::byte> memory)
+      : job_(job), reader_(reader), writer_(writer), group_(group), outputs_(outputs), memory_(memory) {}
+
+  [[gnu::noinline]] void run_small_tiles(const Block& planned) const {
+    const Tiling tiling(job_.axes, job_.batch, *job_.plan.small_tile);
+    const Index capacity = small_capacity(planned.tiles() * most_parts);
+    Arena arena(memory_.data());
+    float* const panel = arena.take<float>(max_terms * panel_width);
+    const BlockMemory memory(job_.layer, tiling.tile, capacity, BlockMemory::Products::replace_inputs, arena);
+    const Block block(job_, tiling, memory, group_);
+    block.clear();
+    planned.for_each_run(Route::small_tiles, planned.tiles(), [&](const Strip& run) {
+      for (Index y = 0; y < run.y.count; y += tiling.tile.y.outputs) {
+        const Steps rows = run.y.slice({y, std::min(y + tiling.tile.y.outputs, run.y.count)});
+        const Strip row{{0, ceil_div(run.x.count, tiling.tile.x.outputs)}, run.image, run.z, rows, run.x};
+        for (Index first = 0; first < row.tiles.end;) {
+          const Index end = std::min(row.tiles.end, first + capacity - block.tiles());
+          block.add(tiling.part(row, {std::exchange(first, end), end}));
+          if (block.tiles() == capacity) flush(block, tiling.tile, panel);
+        }
+      }
+    });
+    if (block.tiles() > 0) flush(block, tiling.tile, panel);
+  }
+
+  [[gnu::noinline]] void run_directly(const Block& planned, const Tiling& tiling) const {
+    Array<Box, most_boxes> boxes;
+    Box shape = box_of(tiling, most_boxes);
+    while (shape[0].count > 1 && direct_bytes(job_, shape) > std::ssize(memory_)) --shape[0].count;
+    Arena arena(memory_.data());
+    const DirectScratch scratch(job_, shape, 1, arena);
+    const Range groups{group_, group_ + 1};
+    Index count = 0;
+    const auto compute = [&] {
+      Stopwatch unused;
+      DirectBox(job_, reader_, scratch, {boxes.begin(), to_size(std::exchange(count, 0))}, shape, groups)
+          .compute(groups, outputs_, writer_, unused);
+    };
+    planned.for_each_run(Route::direct, 1, [&](const Strip& tile) {
+      boxes[count++] = {Steps{tile.image}, Steps{tile.z}, tile.y, tile.x};
+      if (count == shape[0].count) compute();
+    });
+    if (count > 0) compute();
+  }
+
+ private:
+  static constexpr Index most_parts = max_tile_outputs * max_tile_outputs / 4;  ///< small tiles in a tile
+  static constexpr Index most_boxes = 12;  ///< tiles in one direct product
+
+  /// The outputs of some tiles, as if each were an image.
+  static Box box_of(const Tiling& tiling, Index tiles) {
+    const auto outputs = [](const TiledAxis& axis) { return Steps{0, axis.tile.outputs, axis.step}; };
+    return {Steps{0, tiles}, Steps{}, outputs(tiling.y), outputs(tiling.x)};
+  }
+
+  static Index direct_bytes(const Job& job, const Box& box) {
+    Arena arena;
+    const DirectScratch scratch(job, box, 1, arena);
+    return arena.used();
+  }
+
+  static Index small_bytes(const Job& job, Index tiles) {
+    Arena arena;
+    arena.take<float>(max_terms * panel_width);
+    const BlockMemory memory(job.layer, *job.plan.small_tile, tiles, BlockMemory::Products::replace_inputs,
+                             arena);
+    return arena.used();
+  }
+
+  /// Nearly the most small tiles that fit, up to `wanted`.
+  [[nodiscard]] Index small_capacity(Index wanted) const {
+    while (wanted > 1 && small_bytes(job_, wanted) > std::ssize(memory_)) wanted -= ceil_div(wanted, 16);
+    return wanted;
+  }
+
+  void flush(const Block& block, const Tile& tile, float* panel) const {
+    block.transform_inputs(reader_, nullptr);
+    for (Index point = 0; point < tile.points(); ++point) {
+      const SmallTileWeights weights(job_, tile, group_, point, panel);
+      block.multiply_at(point, {.panels = {tile.pieces() * job_.layer.inputs, job_.layer.outputs},
+                                .columns = outputs_,
+                                .source = &weights});
+    }
+    block.transform_outputs(writer_, outputs_);
+    block.clear();
+  }
+
+  const Job& job_;
+  const Reader& reader_;
+  const Writer& writer_;
+  Index group_;
+  Range outputs_;
+  std::span<std::byte> memory_;
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA
