@@ -5,37 +5,9 @@
 #include <string>
 
 #include "wino/detail/packed.hpp"
+#include "wino/detail/schedule.hpp"
 #include "wino/io/reader.hpp"
 #include "winopool/tensor.hpp"
-
-namespace winopool::detail::inline WINOPOOL_ISA {
-
-/// Calls `function` with the driver of a job that is not empty.
-template <class Function>
-auto with_driver(const Job& job, Index workers, const Function& function) {
-  return job.plan.tile ? function(WinogradDriver(job, workers)) : function(DirectDriver(job, workers));
-}
-
-inline std::size_t scratch_bytes(const Job& job, Index threads) {
-  if (job.batch == 0) return 0;
-  return Scratch::bytes(with_driver(job, 1, [](const auto& driver) { return driver.scratch_bytes(); }),
-                        threads);
-}
-
-inline void convolve(const Job& job, const Reader& reader, const Writer& writer, const Executor& executor,
-                     std::span<std::byte> workspace, PhaseTimes* times) {
-  if (job.batch == 0) return;
-  const Index workers = executor.workers() > 1 ? useful_workers(modelled_cycles(job), executor.workers()) : 1;
-  with_driver(job, workers, [&](const auto& driver) {
-    const Scratch scratch(workspace, driver.scratch_bytes(), workers);
-    executor.run(workers, [&](int worker) {
-      Stopwatch stopwatch(times, worker);
-      driver.run(worker, reader, writer, scratch[worker], stopwatch);
-    });
-  });
-}
-
-}  // namespace winopool::detail::inline WINOPOOL_ISA
 
 namespace winopool::inline WINOPOOL_ISA {
 
@@ -108,19 +80,15 @@ Refusal Conv<T, L>::check(const AnyFilters& filters, const Values& bias, const C
 
 template <class T, Layout L>
 Refusal Conv<T, L>::check(View<const T, L> input, View<T, L> output, const Call& call) const {
-  if (auto refusal =
-          packed_.planned_.check_tensors(input, output, call.residual, call.workspace, packed_.bytes()))
-    return refusal;
-  if (call.workspace.data() == nullptr) return {};
-  return detail::Scratch::check(
-      call.workspace, detail::scratch_bytes(packed_.settled_job(input.shape(), L), call.executor.workers()));
+  if (auto refusal = packed_.check_tensors(input, output, call.residual, call.workspace)) return refusal;
+  return detail::Scratch::check(call.workspace, workspace_bytes(input.shape(), call.executor.workers()));
 }
 
 template <class T, Layout L>
 std::size_t Conv<T, L>::workspace_bytes(const Shape& input, int threads) const {
   detail::require(check(input));
   detail::require(detail::check_threads(threads));
-  return detail::scratch_bytes(packed_.settled_job(input, L), threads);
+  return detail::Schedule(packed_.settled_job(input, L), threads).workspace_bytes();
 }
 
 template <class T, Layout L>
@@ -132,11 +100,13 @@ std::string Conv<T, L>::describe(const Shape& input) const {
 
 template <class T, Layout L>
 void Conv<T, L>::operator()(View<const T, L> input, View<T, L> output, const Call& call) const {
-  detail::require(check(input, output, call));
+  detail::require(packed_.check_tensors(input, output, call.residual, call.workspace));
+  const detail::Schedule schedule(packed_.settled_job(input.shape(), L), call.executor.workers());
+  detail::require(detail::Scratch::check(call.workspace, schedule.workspace_bytes()));
   if constexpr (Element<T>)
-    detail::convolve(packed_.settled_job(input.shape(), L), detail::TensorReader<T, L>(input),
-                     detail::TensorWriter<T, L>(output, packed_.post_ops(), call), call.executor,
-                     call.workspace, call.times);
+    schedule.run(detail::TensorReader<T, L>(input),
+                 detail::TensorWriter<T, L>(output, packed_.post_ops(), call), call.executor, call.workspace,
+                 call.times);
 }
 
 }  // namespace winopool::inline WINOPOOL_ISA

@@ -80,7 +80,7 @@ class ConvStages {
   [[nodiscard]] Refusal check(const PackedWeights& weights, View<const T, L> input, View<T, L> output,
                               std::span<std::byte> workspace, const Residual& residual = {}) const {
     if (auto refusal = check_input(weights, input, workspace)) return refusal;
-    return planned_.check_tensors(input, output, residual.tensor, workspace, weights.bytes());
+    return weights.check_tensors(input, output, residual.tensor, workspace);
   }
 
   /// The result points into `storage`. `Conv` can borrow it too.

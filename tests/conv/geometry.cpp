@@ -6,18 +6,24 @@ using test::Index;
 
 namespace {
 
+/// Returns what ran.
 template <class T, wp::Layout L>
-void check_against_reference(const test::Problem& problem, const wp::ConvOptions& options,
-                             test::Random& random) {
+std::string check_against_reference(const test::Problem& problem, const wp::ConvOptions& options,
+                                    test::Random& random) {
   const wp::Conv<T, L> conv(problem.filters(), problem.bias, options);
   INFO(problem.text() << " by " << conv.describe(problem.shape()));
   const auto x = random.tensor<T, L>(problem.shape());
-  const auto y = conv(x);
+  wp::PhaseTimes counts;
+  const auto y = conv(x, {.times = &counts});
+  const bool winograd = conv.describe(x.shape()).starts_with("winograd");
+  CHECK(winograd == (counts.tiles > 0));
   const auto exact = problem.exact(test::flatten(x));
   CHECK(test::relative_error(test::flatten(y), exact) <= test::error_bound<T>(exact));
 
   test::BackwardsPool pool{static_cast<int>(random.between(2, 64))};
   CHECK(test::same_bits(conv(x, {.executor = pool}), y));
+  return winograd && counts.small_tiles + counts.direct_tiles == counts.tiles ? "turned away"
+                                                                              : conv.describe(x.shape());
 }
 
 }  // namespace
@@ -36,14 +42,44 @@ TEMPLATE_TEST_CASE("random layers agree with the reference, for any number of wo
   }
 }
 
+TEMPLATE_TEST_CASE("each path runs, and agrees with the reference", "[conv]", test::F32Nchw, test::F32Nhwc,
+                   test::Bf16Nhwc) {
+  test::Random random(9);
+  const auto runs = [&](std::string_view path, const reference::Layer& layer, Index rank,
+                        wp::Algorithm algorithm, const wp::Extents& tile = {}) {
+    const test::Problem problem(layer, rank, random);
+    const std::string ran = check_against_reference<typename TestType::Element, TestType::layout>(
+        problem, problem.options(algorithm, tile), random);
+    INFO(ran);
+    CHECK(test::mentions(ran, path));
+  };
+  const auto square = [](Index kernel, Index stride = 1, Index dilation = 1) {
+    const reference::Axis axis{19, kernel, stride, dilation, kernel / 2, kernel / 2};
+    return std::array{reference::Axis{}, axis, axis};
+  };
+  using enum wp::Algorithm;
+  runs("F(6x6, 3x3)", {.inputs = 70, .outputs = 70, .axes = square(3)}, 2, winograd, 6);
+  runs("F(4x4, 3x3)", {.groups = 2, .inputs = 9, .outputs = 9, .axes = square(3, 1, 2)}, 2, winograd, 4);
+  runs("F(5x5, 4x4) in 4 pieces", {.inputs = 40, .outputs = 40, .axes = square(7)}, 2, winograd, 5);
+  runs("in 3 pieces", {.inputs = 9, .outputs = 9, .axes = {{{4, 3}, {9, 3}, {9, 3}}}}, 3, winograd, 4);
+  for (const Index outputs : {5, 16, 70})
+    runs("direct,", {.inputs = 600, .outputs = outputs, .axes = square(1)}, 2, automatic);
+  runs("direct,", {.inputs = 3, .outputs = 32, .axes = square(7, 2)}, 2, direct);
+  runs("direct,", {.groups = 9, .inputs = 4, .outputs = 4, .axes = square(3)}, 2, direct);
+  for (const Index kernel : {2, 3, 5, 7})
+    for (const Index stride : {1, 2, 3})
+      runs("direct depthwise", {.groups = 35, .axes = square(kernel, stride)}, 2, automatic);
+}
+
 TEST_CASE("every tile handles every size of its last row and column", "[conv]") {
   test::Random random(1);
   for (const Index kernel : {3, 5, 7}) {
     for (Index tile = 2; tile <= 6; ++tile) {
       for (Index size = 1; size <= tile; ++size) {
         const auto problem = test::Problem::square(3, 5, size, 2 * tile + 1 - size, kernel, random);
-        check_against_reference<float, wp::nhwc>(problem, problem.options(wp::Algorithm::winograd, tile),
-                                                 random);
+        const std::string ran = check_against_reference<float, wp::nhwc>(
+            problem, problem.options(wp::Algorithm::winograd, tile), random);
+        if (size >= kernel) CHECK(ran.starts_with(wp::detail::concat("winograd F(", tile, "x", tile)));
       }
     }
   }

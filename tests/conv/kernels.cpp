@@ -35,12 +35,13 @@ TEST_CASE("A ((G g) * (B d)) is the correlation of g and d, for every size", "[k
   }
 }
 
-TEST_CASE("the packed product equals Eigen's own", "[kernels]") {
+TEST_CASE("the packed product equals Eigen's own, across restarts of its sums", "[kernels]") {
   using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   test::Random random(2);
   for (Index rows = 1; rows <= 14; ++rows) {
     for (Index columns = 1; columns < 2 * detail::panel_width; columns += detail::packet_lanes - 1) {
-      const detail::Panels panels{random.pick({1, 3, 128, 131}), columns};
+      const detail::Panels panels{random.pick({1, 3, 131, detail::max_terms, 2 * detail::max_terms + 3}),
+                                  columns};
       const Matrix left = Matrix::Map(random.values(rows * panels.depth).data(), rows, panels.depth);
       const Matrix right =
           Matrix::Map(random.values(panels.size()).data(), panels.depth, panels.padded_columns());
@@ -50,9 +51,8 @@ TEST_CASE("the packed product equals Eigen's own", "[kernels]") {
             right.middleCols(column, panels.width(column));
       std::vector<Index> offsets;
       for (Index row = 0; row < rows; ++row) offsets.push_back(row * panels.depth);
-      const std::vector<Index> runs{0};
       Matrix result(rows, panels.padded_columns());
-      detail::multiply({{left.data(), offsets, runs, panels.depth},
+      detail::multiply({{left.data(), offsets, detail::one_run, panels.depth},
                         packed.data(),
                         panels,
                         {0, columns},

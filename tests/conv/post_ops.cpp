@@ -38,17 +38,18 @@ TEMPLATE_TEST_CASE("each activation works with a residual before it, after it an
   constexpr wp::Layout layout = TestType::layout;
   constexpr std::size_t plane = std::size_t{7} * 19;
   test::Random random(1);
-  auto problem = test::Problem::square(2, 19, 7, 19, 3, random);
+  const Index channels = GENERATE(19, 32);  // whole vectors are stored from registers on any instruction set
+  const wp::Algorithm algorithm = GENERATE(wp::Algorithm::winograd, wp::Algorithm::direct);
+  auto problem = test::Problem::square(2, channels, 7, 19, 3, random);
   for (float& weight : problem.weights) weight /= 2;
   auto x = random.tensor<T, layout>(problem.shape());
   x(0, 1, 6, 9) = T(NAN);  // every activation must keep it
-  const auto skip = random.tensor<T, layout>({1, 19, {7, 19}});
+  const auto skip = random.tensor<T, layout>({1, channels, {7, 19}});
   const auto sums = problem.exact(test::flatten(x));
   const auto skips = test::flatten(skip);
 
-  for (const Case& which : activations(random.values(19))) {
-    wp::ConvOptions options =
-        problem.options(random.one_in(2) ? wp::Algorithm::winograd : wp::Algorithm::direct);
+  for (const Case& which : activations(random.values(channels))) {
+    wp::ConvOptions options = problem.options(algorithm);
     options.activation = which.activation;
     const wp::Conv<T, layout> conv(problem.filters(), problem.bias, options);
     INFO(which.name << " by " << conv.describe(x.shape()));

@@ -1,32 +1,12 @@
 // A planned layer with its packed weights, and the checks on a call of it.
 #pragma once
 
-#include "wino/guard/profile.hpp"
+#include "wino/detail/packing.hpp"
 #include "wino/io/writer.hpp"
 #include "wino/plan/planner.hpp"
 #include "winopool/detail/footprint.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
-
-inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
-                 const Values& bias, const Weights& weights) {
-  const Index outputs = layer.all_outputs();
-  const std::vector<float>& slopes = layer.activation.slopes;
-  std::fill_n(weights.bias, outputs + lanes, 0.0F);
-  std::fill_n(weights.slopes, outputs + lanes, slopes.empty() ? 0 : slopes[0]);
-  if (std::ssize(slopes) == outputs) std::copy(slopes.begin(), slopes.end(), weights.slopes);
-  if (!bias.empty())
-    bias.visit([&](const auto* values) {
-      std::transform(values, values + outputs, weights.bias, [](auto v) { return static_cast<float>(v); });
-    });
-  filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
-  if (!tile) return;
-  std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
-  for (Index group = 0; group < layer.groups; ++group) {
-    pack_transformed(layer, *tile, weights, group);
-    pack_guard(layer, *tile, weights, group);
-  }
-}
 
 struct PlannedLayer {
   Layer layer;
@@ -41,22 +21,6 @@ struct PlannedLayer {
   bool operator==(const PlannedLayer&) const = default;
 
   [[nodiscard]] std::size_t packed_bytes() const { return Weights(layer, plan.tile).storage_bytes(); }
-
-  template <class T, Layout L>
-  [[nodiscard]] Refusal check_tensors(const View<const T, L>& input, const View<T, L>& output,
-                                      const View<const T, L>& residual, std::span<std::byte> workspace,
-                                      std::span<const std::byte> packed) const {
-    if (auto refusal = layer.check_input("input", input.shape())) return refusal;
-    if (auto refusal = check_view("input", input)) return refusal;
-    if (auto refusal = check_output("output", output, layer.output_shape(input.shape()))) return refusal;
-    if (auto refusal = residual ? check_view("residual", residual, output.shape()) : Refusal())
-      return refusal;
-    const bool in_place = residual.data() == output.data() && residual.strides() == output.strides();
-    return check_disjoint({{"output", output}, {"workspace", workspace}},
-                          {{"input", input},
-                           {"the packed weights", packed},
-                           {"residual", in_place ? View<const T, L>() : residual}});
-  }
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA
@@ -98,6 +62,23 @@ class PackedWeights {
   }
   [[nodiscard]] detail::PostOps post_ops() const {
     return {weights_.bias, weights_.slopes, planned_.layer.activation};
+  }
+
+  template <class T, Layout L>
+  [[nodiscard]] Refusal check_tensors(const View<const T, L>& input, const View<T, L>& output,
+                                      const View<const T, L>& residual,
+                                      std::span<std::byte> workspace) const {
+    if (auto refusal = planned_.layer.check_input("input", input.shape())) return refusal;
+    if (auto refusal = detail::check_view("input", input)) return refusal;
+    if (auto refusal = detail::check_output("output", output, planned_.layer.output_shape(input.shape())))
+      return refusal;
+    if (auto refusal = residual ? detail::check_view("residual", residual, output.shape()) : Refusal())
+      return refusal;
+    const bool in_place = residual.data() == output.data() && residual.strides() == output.strides();
+    return detail::check_disjoint({{"output", output}, {"workspace", workspace}},
+                                  {{"input", input},
+                                   {"the packed weights", bytes()},
+                                   {"residual", in_place ? View<const T, L>() : residual}});
   }
 
   detail::PlannedLayer planned_;

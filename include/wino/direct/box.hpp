@@ -1,80 +1,35 @@
 // Direct convolution of one box of outputs: the GEMM kernel, summed over taps.
 #pragma once
 
-#include <numeric>
-
-#include "wino/detail/job.hpp"
 #include "wino/detail/stopwatch.hpp"
 #include "wino/direct/depthwise.hpp"
+#include "wino/io/patch.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
-
-/// Outputs, by image, z, y and x.
-using Box = Array<Steps, 4>;
-
-template <class Function>
-void for_each_plane(const Box& box, Range channels, const Function& function) {
-  for (Index image = 0; image < box[0].count; ++image)
-    for (Index z = 0; z < box[1].count; ++z)
-      function(Region{box[0][image], channels, box[1][z], box[2], box[3]});
-}
-
-/// The output channels that are multiplied and then stored, while their sums are still in L1.
-inline constexpr Index slice_width = std::max<Index>(64, panel_width);
-
-/// The pixels that a box reads along one axis, in the order of their slots in a patch: the whole stretch
-/// under its windows or, where that is mostly gaps, a separate run for each tap.
-struct Coverage {
-  Steps run;
-  Index runs = 1;
-  Index run_shift = 0;  ///< in pixels
-  Index output_step;    ///< in slots
-  Index tap_step;       ///< in slots
-
-  Coverage(const Axis& axis, const Steps& outputs) {
-    const Index stride = outputs.count > 1 ? outputs.step * axis.stride : 0;
-    const Index dilation = axis.kernel > 1 ? axis.dilation : 0;
-    const Index step = stride == 1 || dilation == 1 ? 1 : std::max<Index>(std::gcd(stride, dilation), 1);
-    output_step = stride / step;
-    tap_step = dilation / step;
-    run = {axis.start(outputs.first), (outputs.count - 1) * output_step + (axis.kernel - 1) * tap_step + 1,
-           step};
-    if (run.count <= axis.kernel * outputs.count) return;
-    run = {run.first, outputs.count, stride};
-    runs = axis.kernel;
-    run_shift = dilation;
-    output_step = 1;
-    tap_step = outputs.count;
-  }
-
-  [[nodiscard]] Index slots() const { return runs * run.count; }
-  [[nodiscard]] Steps operator[](Index i) const { return {run.first + i * run_shift, run.count, run.step}; }
-};
 
 /// Room for any box up to a given size, and up to a given number of groups.
 struct DirectScratch {
   Index* rows;
   Index* runs;
+  Index* output_rows;
+  Index* residual_rows;
   float* results;
   float* pixels;
   Index result_stride;
 
   DirectScratch(const Job& job, const Box& box, Index groups, Arena& arena) {
-    Index outputs = box[0].count;
-    Index floats = box[0].count * spread(groups * job.layer.inputs);
-    for (Index axis = 0; axis < max_rank; ++axis) {
-      outputs *= box[axis + 1].count;
-      floats = capped_product(floats, Coverage(job.axes[axis], box[axis + 1]).slots());
-    }
+    const Index outputs = outputs_in(box);
     // The whole packets of a group's last panel may spill past the slice.
     result_stride = round_up(groups * std::min(job.layer.outputs, slice_width), lanes) +
                     (groups > 1 && !job.layer.depthwise() ? lanes : 0);
 
     rows = arena.take<Index>(outputs);
+    output_rows = arena.take<Index>(outputs);
+    residual_rows = arena.take<Index>(outputs);
     runs = arena.take<Index>(job.layer.taps());
     const Index spare = job.layer.depthwise() ? depthwise_outputs : 0;  // outputs that a short line overruns
     results = arena.take<float>((outputs + spare) * result_stride);
-    pixels = arena.take<float>(floats + spare * job.axes[2].kernel * groups + lanes);
+    pixels = arena.take<float>(staged_floats(job, box, groups) + spare * job.axes[2].kernel * groups + lanes);
   }
 };
 
@@ -89,7 +44,7 @@ class DirectBox {
     const Grid<const float>* const tensor = reader.in_place();
     const bool overruns =
         job.layer.depthwise() && (channels.size() % lanes != 0 || shape[3].count < depthwise_outputs);
-    if (tensor != nullptr && boxes.data() == &shape && !overruns && needs_no_padding()) {
+    if (tensor != nullptr && is_alone() && !overruns && needs_no_padding()) {
       point_at(*tensor, channels);
     } else {
       stage(reader, channels);
@@ -100,30 +55,60 @@ class DirectBox {
   void compute(Range groups, Range outputs, const Writer& writer, Stopwatch& stopwatch,
                const Lookahead& list = {}) const {
     const Index slices = ceil_div(outputs.size(), slice_width);
+    bool rows_listed = false;
     for (Index i = 0; i < slices; ++i) {
       const Range slice{outputs.begin + i * slice_width,
                         std::min(outputs.begin + (i + 1) * slice_width, outputs.end)};
-      multiply_slice(groups, slice, list.part(slices, i));
+      const Range channels = job_.layer.output_channels(groups, slice);
+      const std::optional<Destination> destination =
+          groups.size() == 1 ? destination_in(writer, channels, rows_listed) : std::nullopt;
+      multiply_slice(groups, slice, list.part(slices, i), destination ? &*destination : nullptr);
       stopwatch.lap(&PhaseTimes::gemm);
-      float* results = scratch_.results;
-      for (const Box& box : boxes_) {
-        const Index row_stride = box[3].count * scratch_.result_stride;
-        for_each_plane(box, job_.layer.output_channels(groups, slice), [&](const Region& region) {
-          writer.write(region, {results, row_stride, scratch_.result_stride});
-          results += region.y.count * row_stride;
-        });
-      }
+      if (!destination) write(writer, channels);
       stopwatch.lap(&PhaseTimes::output);
     }
   }
 
  private:
-  void multiply_slice(Range groups, Range outputs, std::span<const std::uintptr_t> lookahead) const {
+  [[nodiscard]] bool is_alone() const { return boxes_.size() == 1 && boxes_[0] == box_; }
+
+  /// Where the kernel can store some channels itself, if it can.
+  std::optional<Destination> destination_in(const Writer& writer, Range channels, bool& rows_listed) const {
+    if (!packets_are_vectors || !is_alone() || job_.layer.depthwise()) return {};
+    const auto place = writer.in_place({box_[0].first, channels, box_[1].first, box_[2], box_[3]});
+    if (!place) return {};
+    if (!std::exchange(rows_listed, true)) {
+      list_offsets(scratch_.output_rows, 0, counts(box_), place->output.step);
+      if (place->residual.data != nullptr)
+        list_offsets(scratch_.residual_rows, 0, counts(box_), place->residual.step);
+    }
+    return Destination{place->epilogue,      place->bias,          place->output.data,
+                       scratch_.output_rows, place->residual.data, scratch_.residual_rows};
+  }
+
+  void write(const Writer& writer, Range channels) const {
+    float* results = scratch_.results;
+    for (const Box& box : boxes_) {
+      const Index row_stride = box[3].count * scratch_.result_stride;
+      for_each_plane(box, channels, [&](const Region& region) {
+        writer.write(region, {results, row_stride, scratch_.result_stride});
+        results += region.y.count * row_stride;
+      });
+    }
+  }
+
+  static Array<Index, 4> counts(const Box& box) {
+    return {box[0].count, box[1].count, box[2].count, box[3].count};
+  }
+
+  void multiply_slice(Range groups, Range outputs, std::span<const std::uintptr_t> lookahead,
+                      const Destination* destination) const {
     const Layer& layer = job_.layer;
     Product product{left_,   job_.weights.direct, job_.weights.direct_panels,
                     outputs, scratch_.results,    scratch_.result_stride};
     product.terms = terms_;
     product.lookahead = lookahead;
+    product.destination = destination;
     if (layer.depthwise()) {
       product.columns = groups;
       return multiply_depthwise(product, along_x_);
@@ -204,7 +189,7 @@ class DirectBox {
     terms_ = row_terms <= max_terms ? max_terms / row_terms * row_terms : max_terms;
     Index* rows = scratch_.rows;
     for (Index first = 0; const Box& box : boxes_) {
-      rows = list_offsets(rows, first, {box[0].count, box[1].count, box[2].count, box[3].count}, output_step);
+      rows = list_offsets(rows, first, counts(box), output_step);
       first += box[0].count * output_step[0];
     }
     const Index* const runs =

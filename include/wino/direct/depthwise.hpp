@@ -2,11 +2,9 @@
 #pragma once
 
 #include "wino/gemm/gemm.hpp"
+#include "wino/plan/boxing.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
-
-/// Neighbouring outputs that are summed together. With a kernel row of 7 taps, they fill 16 registers.
-inline constexpr Index depthwise_outputs = 7;
 
 /// How the rows and runs of a depthwise product lie along x. Steps are in floats.
 struct Neighbours {

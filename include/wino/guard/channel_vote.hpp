@@ -12,6 +12,7 @@
 
 #include "wino/io/patch.hpp"
 #include "wino/plan/accuracy.hpp"
+#include "wino/plan/weights.hpp"
 #include "wino/winograd/transforms.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -153,15 +154,6 @@ struct NoiseRates {
     swing_under_zeros = own_windows ? static_cast<float>(worst_under_zeros * error) : swing;
     flat_below = own_windows && std::max(tile.y.taps, tile.x.taps) <= 3 ? 0x1p-21F : 0;
   }
-};
-
-/// What the vote knows of one group's filters. Arrays run over the rows of a point's matrix.
-struct FilterProfile {
-  float* scales;       ///< the channel's weight in the first vote
-  float* zero_taps;    ///< 1 if some filter reads the channel through only some of its taps, and otherwise 0
-  float* least_share;  ///< the least and the most of the row's entries in `shares`
-  float* most_share;
-  float* shares;  ///< a packed matrix: how much of each filter's squared weights lies on each scaled channel
 };
 
 /// Whether a tile is a few pixels on zeros. Then no sample need hold one, and the first vote compares them.

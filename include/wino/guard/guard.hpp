@@ -9,6 +9,8 @@
 // A route depends only on the tile's own pixels, so not on the batch or the workers.
 #pragma once
 
+#include "wino/gemm/gemm.hpp"
+#include "wino/guard/channel_vote.hpp"
 #include "wino/winograd/block_memory.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {

@@ -1,7 +1,7 @@
 // What the guard learns from the filters while they are packed.
 #pragma once
 
-#include "wino/detail/weights.hpp"
+#include "wino/plan/weights.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 

@@ -31,7 +31,7 @@ class SizeMap {
   PixelSizes clear(const float* channel_weights, Index rows, Index columns) {
     for (Index y = 0; y < rows; ++y)
       for (Index x = 0; x < columns + lanes; x += lanes) IntVec(0).store_unaligned(&sizes_[y][x]);
-    return {channel_weights, sizes_[0].begin()};
+    return {channel_weights, reinterpret_cast<float*>(sizes_[0].begin())};
   }
 
   /// Replaces pixels by the `rows` by `columns` windows that start on them.

@@ -2,24 +2,15 @@
 // sees only small patches of f32 pixels with their channels innermost.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 
 #include "wino/gemm/lookahead.hpp"
+#include "wino/io/epilogue.hpp"
+#include "wino/plan/subproblems.hpp"
+#include "winopool/simd/transpose.hpp"
 #include "winopool/view.hpp"
 
-namespace winopool::detail {
-
-/// The positions first, first + step, ... along one axis.
-struct Steps {
-  Index first = 0;
-  Index count = 1;
-  Index step = 1;
-
-  constexpr Index operator[](Index i) const { return first + i * step; }
-  [[nodiscard]] constexpr Steps slice(Range range) const {
-    return {(*this)[range.begin], range.size(), step};
-  }
-};
+namespace winopool::detail::inline WINOPOOL_ISA {
 
 /// A rectangle of pixels in one plane of a tensor.
 struct Region {
@@ -39,6 +30,32 @@ struct Region {
   }
 };
 
+template <class Function>
+void for_each_plane(const Box& box, Range channels, const Function& function) {
+  for (Index image = 0; image < box[0].count; ++image)
+    for (Index z = 0; z < box[1].count; ++z)
+      function(Region{box[0][image], channels, box[1][z], box[2], box[3]});
+}
+
+/// A region's first element in a tensor, if there is a tensor, and the steps from there.
+template <class T>
+struct Placed {
+  T* data = nullptr;
+  Index channel_step = 0;
+  Array<Index, 4> step = {};  ///< as a box has them
+
+  Placed(const Grid<T>& grid, const Region& region) {
+    if (grid.data == nullptr) return;
+    data = grid.at(region.image, region.channels.begin, region.z, region.y.first, region.x.first);
+    channel_step = grid.channel_stride;
+    // A lone pixel's step may be too large to multiply.
+    step = {grid.batch_stride, grid.stride[0], region.y.count > 1 ? grid.stride[1] * region.y.step : 0,
+            grid.stride[2] * (region.x.count > 1 ? region.x.step : 1)};
+  }
+  [[nodiscard]] bool rows_adjoin(Index columns) const { return step[2] == columns * step[3]; }
+  [[nodiscard]] Planes<T> row(Index y) const { return {data + y * step[2], channel_step, step[3]}; }
+};
+
 /// Lists the memory under the part of a region that lies inside a tensor.
 template <Layout L, class T>
 void list_memory(const Grid<T>& grid, const Region& region, Lookahead& list) {
@@ -55,13 +72,6 @@ void list_memory(const Grid<T>& grid, const Region& region, Lookahead& list) {
                  run * Index{sizeof(T)});
 }
 
-/// Lengthens a stride of floats by a cache line if it is a multiple of `lines` of them, since its steps would
-/// then crowd into few cache sets.
-constexpr Index spread(Index floats, Index lines = 4) {
-  constexpr Index line = cache_line / Index{sizeof(float)};
-  return floats % (lines * line) == 0 && floats > lines * line ? floats + line : floats;
-}
-
 /// f32 pixels in scratch memory. Strides are in floats.
 struct Patch {
   float* data;
@@ -72,12 +82,16 @@ struct Patch {
   [[nodiscard]] bool rows_adjoin(Index columns) const { return row_stride == columns * pixel_stride; }
 };
 
-/// For the guard: the `magnitude_bits` of each pixel's largest value times the weight of its channel.
+/// For the guard: each pixel's largest |value * weight of its channel|, by `larger_size`.
 struct PixelSizes {
   static constexpr Index row_stride = 160;
 
   const float* channel_weights = nullptr;  ///< for all channels of the tensor
-  std::int32_t* data = nullptr;
+  float* data = nullptr;
+
+  [[gnu::always_inline]] void raise(Index x, Vec sizes) const {
+    store_vec(data + x, larger_size(load_vec(data + x), sizes));
+  }
 };
 
 class Reader {
@@ -93,14 +107,24 @@ class Reader {
   ~Reader() = default;
 };
 
+/// For a kernel that stores from its registers.
+struct OutputInPlace {
+  const Epilogue* epilogue;
+  const float* bias;
+  Placed<float> output;
+  Placed<const float> residual;
+};
+
 class Writer {
  public:
   /// Applies the post-ops to a patch and stores it. Pixels are read in whole vectors.
   virtual void write(const Region& region, const Patch& patch) const = 0;
   virtual void expect(const Region& region, Lookahead& list) const = 0;
+  /// The region itself, if it is f32 in whole or masked vectors of channels, and the activation is a clamp.
+  [[nodiscard]] virtual std::optional<OutputInPlace> in_place(const Region& region) const = 0;
 
  protected:
   ~Writer() = default;
 };
 
-}  // namespace winopool::detail
+}  // namespace winopool::detail::inline WINOPOOL_ISA

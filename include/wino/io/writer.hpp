@@ -1,11 +1,9 @@
-// The last store: from an f32 patch, through bias, residual and activation, into a tensor of any type and
-// layout.
+// The last store: from an f32 patch, through the epilogue, into a tensor of any type and layout.
 #pragma once
 
 #include <algorithm>
 #include <utility>
 
-#include "wino/io/activations.hpp"
 #include "wino/io/patch.hpp"
 #include "winopool/simd/transpose.hpp"
 
@@ -24,127 +22,96 @@ class TensorWriter final : public Writer {
   TensorWriter(const View<T, L>& output, const PostOps& post_ops, const ConvCall<T, L>& call)
       : output_(output),
         residual_(call.residual),
-        post_ops_(post_ops),
-        scale_(call.residual_scale),
-        after_(call.residual_after_activation) {}
+        bias_(post_ops.bias),
+        slopes_(post_ops.slopes),
+        epilogue_{Activator(post_ops.activation),
+                  residual_.data == nullptr        ? Epilogue::Residual::none
+                  : call.residual_after_activation ? Epilogue::Residual::after
+                                                   : Epilogue::Residual::before,
+                  call.residual_scale} {}
 
   void write(const Region& region, const Patch& patch) const override {
-    const Activation& activation = post_ops_.activation;
-    switch (activation.kind) {
-      case Activation::Kind::clamp:
-        return write(region, patch, Clamp{Vec(activation.low), Vec(activation.high)});
-      case Activation::Kind::slope: return write(region, patch, Slope{});
-      default: return write(region, patch, Curve(activation.kind));
-    }
+    Placed<T> output(output_, region);
+    Placed<const T> residual(residual_, region);
+    Index rows = region.y.count;
+    Index columns = region.x.count;
+    if (patch.rows_adjoin(columns) && output.rows_adjoin(columns) && residual.rows_adjoin(columns))
+      columns *= std::exchange(rows, 1);
+    for (Index y = 0; y < rows; ++y)
+      write_row(patch.at(y, 0), patch.pixel_stride, output.row(y), residual.row(y), region.channels, columns);
   }
 
   void expect(const Region& region, Lookahead& list) const override {
     list_memory<L>(output_, region, list);
-    if (residual_.data != nullptr && !in_place()) list_memory<L>(residual_, region, list);
+    if (residual_.data != nullptr && !reads_output()) list_memory<L>(residual_, region, list);
+  }
+
+  [[nodiscard]] std::optional<OutputInPlace> in_place(const Region& region) const override {
+    if constexpr (std::same_as<T, float> && L == nhwc) {
+      if (epilogue_.activate.clamps() && (has_masks || region.channels.size() % lanes == 0))
+        return OutputInPlace{
+            &epilogue_, bias_ + region.channels.begin, {output_, region}, {residual_, region}};
+    }
+    return {};
   }
 
  private:
   /// Then no element may be stored twice, as that would add its residual again.
-  [[nodiscard]] bool in_place() const { return output_.data == residual_.data; }
+  [[nodiscard]] bool reads_output() const { return output_.data == residual_.data; }
 
-  /// A region's first element, with its strides in elements.
-  template <class U>
-  struct Origin {
-    U* data = nullptr;
-    Index channel_stride = 0, row_stride = 0, column_stride = 0;
-
-    Origin(const Grid<U>& grid, const Region& region) {
-      if (grid.data == nullptr) return;
-      data = grid.at(region.image, region.channels.begin, region.z, region.y.first, region.x.first);
-      channel_stride = grid.channel_stride;
-      row_stride = grid.stride[1] * region.y.step;
-      column_stride = grid.stride[2] * region.x.step;
-    }
-    [[nodiscard]] bool rows_adjoin(Index columns) const { return row_stride == columns * column_stride; }
-    [[nodiscard]] U* at(Index c, Index y, Index x) const {
-      return data + (c * (L == nhwc ? 1 : channel_stride) + y * row_stride + x * column_stride);
-    }
-  };
-
-  template <class Function>
-  void write(const Region& region, const Patch& patch, const Function& activate) const {
-    if (residual_.data == nullptr) {
-      store<false>(region, patch, [activate](Vec x, Vec /*residual*/, Vec slope) WINOPOOL_INLINE {
-        return activate(x, slope);
-      });
-    } else {
-      store<true>(region, patch,
-                  [activate, scale = Vec(scale_), after = after_](Vec x, Vec residual, Vec slope)
-                      WINOPOOL_INLINE {
-                        const Vec y = activate(after ? x : xsimd::fma(scale, residual, x), slope);
-                        return after ? xsimd::fma(scale, residual, y) : y;
-                      });
-    }
-  }
-
-  template <bool has_residual, class Finish>
-  void store(const Region region, const Patch patch, const Finish& given) const
+  /// Takes a vector of channels from each of several pixels.
+  void write_row(const float* sums, Index pitch, const Planes<T> to, const Planes<const T> skip,
+                 Range channels, Index pixels) const
     requires(L == nhwc)
   {
-    const Finish finish = given;  // a copy, which the stores cannot alias
-    const Origin output(output_, region);
-    const Origin residual(residual_, region);
-    const bool may_overlap = !has_residual || !in_place();
-    const float* const bias = post_ops_.bias + region.channels.begin;
-    const float* const slopes = post_ops_.slopes + region.channels.begin;
-    for (Index y = 0; y < region.y.count; ++y) {
-      for (Index x = 0; x < region.x.count; ++x) {
-        cover_with_vectors(region.channels.size(), may_overlap, [&](Index c, Index count) WINOPOOL_INLINE {
-          const Vec skip = has_residual ? load_vec(residual.at(c, y, x), count) : Vec(0);
-          const Vec sum = load_vec(patch.at(y, x) + c) + load_vec(bias + c);
-          store_vec(output.at(c, y, x), finish(sum, skip, load_vec(slopes + c)), count);
+    const Epilogue epilogue = epilogue_;  // copies, which the stores cannot alias
+    const float* const bias = bias_ + channels.begin;
+    const float* const slopes = slopes_ + channels.begin;
+    const bool may_overlap = !reads_output();
+    const auto write_pixels = [&]<Index n>(Index x) WINOPOOL_INLINE {
+      cover_with_vectors(channels.size(), may_overlap, [&](Index c, Index count) WINOPOOL_INLINE {
+        Array<Vec, n> values;
+        unrolled<n>([&](Index i) WINOPOOL_INLINE {
+          values[i] = load_vec(sums + (x + i) * pitch + c) + load_vec(bias + c);
         });
-      }
-    }
+        epilogue.apply(
+            values, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c); },
+            [&](Index i)
+                WINOPOOL_INLINE { return load_vec(skip.data + ((x + i) * skip.pixel_step + c), count); });
+        unrolled<n>([&](Index i) WINOPOOL_INLINE {
+          store_vec(to.data + ((x + i) * to.pixel_step + c), values[i], count);
+        });
+      });
+    };
+    constexpr Index together = 4;
+    Index x = 0;
+    for (; x + together <= pixels; x += together) write_pixels.template operator()<together>(x);
+    for (; x < pixels; ++x) write_pixels.template operator()<1>(x);
   }
 
-  /// Transposes squares of pixels by channels.
-  template <bool has_residual, class Finish>
-  void store(Region region, const Patch patch, const Finish& given) const
+  void write_row(const float* sums, Index pitch, const Planes<T> to, const Planes<const T> skip,
+                 Range channels, Index pixels) const
     requires(L == nchw)
   {
-    const Finish finish = given;
-    const Origin output(output_, region);
-    const Origin residual(residual_, region);
-    if (patch.rows_adjoin(region.x.count) && output.rows_adjoin(region.x.count) &&
-        residual.rows_adjoin(region.x.count))
-      region.x.count *= std::exchange(region.y.count, 1);
-    // The last square of a row overlaps the one before.
-    const Index last_start = in_place() ? region.x.count : std::max<Index>(region.x.count - lanes, 0);
-    for (Index c = 0; c < region.channels.size(); c += lanes) {
-      const Index channels = std::min(region.channels.size() - c, lanes);
-      const Vec bias = load_vec(post_ops_.bias + region.channels.begin + c);
-      const float* const slopes = post_ops_.slopes + region.channels.begin + c;
-      for (Index y = 0; y < region.y.count; ++y) {
-        for (Index next = 0; next < region.x.count; next += lanes) {
-          const Index x = std::min(next, last_start);
-          const Index width = std::min(region.x.count - x, lanes);
-          Square square = load_square(patch.at(y, x) + c, patch.pixel_stride, width, 1, lanes);
-          WINOPOOL_UNROLL
-          for (Vec& pixel : square) pixel += bias;
-          transpose(square);
-          const Square skip = has_residual ? load_square(residual.at(c, y, x), residual.channel_stride,
-                                                         channels, residual.column_stride, width)
-                                           : square;
-          WINOPOOL_UNROLL
-          for (Index i = 0; i < lanes; ++i) square[i] = finish(square[i], skip[i], Vec(slopes[i]));
-          store_square(output.at(c, y, x), output.channel_stride, channels, output.column_stride, width,
-                       square);
-        }
-      }
-    }
+    const Epilogue epilogue = epilogue_;
+    const float* const bias = bias_ + channels.begin;
+    const float* const slopes = slopes_ + channels.begin;
+    pixels_to_planes(
+        sums, pitch, to, channels.size(), pixels, !reads_output(),
+        [&](Square& square, const Corner& at) WINOPOOL_INLINE {
+          unrolled<lanes>([&](Index i) WINOPOOL_INLINE { square[i] += Vec(bias[at.channel + i]); });
+          const Square residual = skip.data != nullptr ? load_planes(skip, at) : square;
+          epilogue.apply(
+              square, [&](Index i) WINOPOOL_INLINE { return Vec(slopes[at.channel + i]); },
+              [&](Index i) WINOPOOL_INLINE { return residual[i]; });
+        });
   }
 
   Grid<T> output_;
   Grid<const T> residual_;
-  PostOps post_ops_;
-  float scale_;
-  bool after_;
+  const float* bias_;
+  const float* slopes_;
+  Epilogue epilogue_;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

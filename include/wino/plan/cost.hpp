@@ -1,8 +1,10 @@
 // A model of a plan's time, as a pure function of the sizes.
 #pragma once
 
-#include "wino/direct/driver.hpp"
-#include "wino/winograd/driver.hpp"
+#include <cmath>
+
+#include "wino/plan/blocking.hpp"
+#include "wino/plan/boxing.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -47,7 +49,7 @@ inline double direct_cycles(const Job& job) {
   const Index matrices = layer.all_outputs() / panels.columns;
   const double outputs =
       real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
-  const double rows = std::min(outputs, real(DirectDriver::box_outputs));
+  const double rows = std::min(outputs, real(box_outputs));
   const double gemm = outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms);
   return streaming_cycles(gemm, matrices * panels.size(), outputs / rows) +
          outputs * move_cycles * real(2 * layer.all_inputs() + layer.all_outputs()) / lanes;
@@ -58,10 +60,10 @@ inline double winograd_cycles(const Job& job) {
   constexpr double point_cycles = 6;       // the bookkeeping at one point of a tile
   constexpr double multiply_cycles = 100;  // that of one GEMM
   const Layer& layer = job.layer;
-  const WinogradDriver driver(job, 1);
+  const Blocking blocking(job, 1);
   const Tile& tile = *job.plan.tile;
-  const Tiling& tiling = driver.tiling();
-  const double blocks = real(driver.blocks());
+  const Tiling& tiling = blocking.tiling;
+  const double blocks = real(blocking.blocks());
   const double planes = real(layer.groups) * real(tiling.planes);
   double gemm = 0;
   double points = 0;
@@ -94,7 +96,7 @@ inline double small_weights_cycles(const Job& job) {
   constexpr double cycles_per_tap = 2;  // of one vector, from L2
   const Tile& tile = *job.plan.tile;
   const auto taps = [](const TileAxis& axis) { return real((axis.inputs() - 2) * axis.taps + 2); };
-  const double turns = std::ceil(real(Tiling(job.axes, job.batch, tile).tiles()) / Fallback::ample_tiles);
+  const double turns = std::ceil(real(Tiling(job.axes, job.batch, tile).tiles()) / ample_small_tiles);
   return turns * real(job.layer.groups) * taps(tile.y) * taps(tile.x) *
          real(job.weights.point_panels.size()) / lanes * cycles_per_tap;
 }

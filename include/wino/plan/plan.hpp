@@ -6,47 +6,40 @@
 
 #include "wino/plan/layer.hpp"
 #include "wino/plan/matrices.hpp"
+#include "wino/plan/subproblems.hpp"
 
 namespace winopool::detail {
 
-/// F(outputs, taps) along one axis. A longer kernel is cut into pieces of `taps` taps, whose products add
-/// up before one shared output transform.
-struct TileAxis {
+/// F(outputs, taps) along one axis. The products of its pieces add up before one shared output transform.
+struct TileAxis : Pieces {
   Index outputs = 1;
-  Index taps = 1;
-  Index kernel = 1;
 
   [[nodiscard]] constexpr Index inputs() const { return outputs + taps - 1; }
   [[nodiscard]] constexpr Points points() const { return Points::first(inputs()); }
-  [[nodiscard]] constexpr Index pieces() const { return ceil_div(kernel, taps); }
-  /// A piece's first tap. The last piece backs into the one before, with zeros for the taps they share, so
-  /// that it reads no pixel outside the kernel's window.
-  [[nodiscard]] constexpr Index piece_start(Index piece) const {
-    return std::min(piece * taps, kernel - taps);
-  }
-  [[nodiscard]] constexpr Index shared_taps(Index piece) const { return piece * taps - piece_start(piece); }
   constexpr bool operator==(const TileAxis&) const = default;
 };
 
 inline constexpr Index max_tile_outputs = 8;
 
-/// Height and width are transformed. Each depth tap of a 3-D kernel is one more piece.
+/// Height and width are transformed.
 struct Tile {
+  Pieces z;
   TileAxis y;
   TileAxis x;
-  Index depth_taps = 1;
   Index terms = 1;  ///< that the GEMM adds up between restarts
 
   [[nodiscard]] constexpr Index points() const { return y.inputs() * x.inputs(); }
-  [[nodiscard]] constexpr Index pieces() const { return depth_taps * y.pieces() * x.pieces(); }
-  /// A piece's depth tap, and its number along y and along x.
-  [[nodiscard]] constexpr std::array<Index, 3> piece(Index i) const {
-    return {i / x.pieces() / y.pieces(), i / x.pieces() % y.pieces(), i % x.pieces()};
+  [[nodiscard]] constexpr Index pieces() const { return z.pieces() * y.pieces() * x.pieces(); }
+  [[nodiscard]] std::array<Piece, max_rank> piece(Index i) const {
+    Digits digits(i);
+    const Piece along_x = x.piece(digits.next(x.pieces()));
+    const Piece along_y = y.piece(digits.next(y.pieces()));
+    return {z.piece(digits.rest()), along_y, along_x};
   }
-  /// The number of a piece's first tap in the kernel.
-  [[nodiscard]] constexpr Index first_tap(Index i) const {
+  /// The number in the kernel of a piece's first tap.
+  [[nodiscard]] Index first_tap(Index i) const {
     const auto [depth, row, column] = piece(i);
-    return (depth * y.kernel + y.piece_start(row)) * x.kernel + x.piece_start(column);
+    return (depth.first_tap * y.kernel + row.first_tap) * x.kernel + column.first_tap;
   }
   constexpr bool operator==(const Tile&) const = default;
 };

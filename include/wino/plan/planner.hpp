@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "wino/plan/accuracy.hpp"
 #include "wino/plan/cost.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -33,7 +34,7 @@ inline std::vector<TileAxis> axis_candidates(Index kernel, Index outputs) {
   for (Index taps = std::min<Index>(kernel, 3); taps <= std::min(kernel, max_points - 1); ++taps) {
     if (taps != ceil_div(kernel, ceil_div(kernel, taps))) continue;  // as many shorter pieces would do
     for (Index m = 2; m <= max_tile_outputs && m + taps - 1 <= max_points; ++m)
-      if (outputs == 0 || m == outputs) candidates.push_back({m, taps, kernel});
+      if (outputs == 0 || m == outputs) candidates.push_back({{taps, kernel}, m});
   }
   return candidates;
 }
@@ -41,7 +42,7 @@ inline std::vector<TileAxis> axis_candidates(Index kernel, Index outputs) {
 /// Shortens a tile's sums until it is accurate, if that is possible.
 inline std::optional<Tile> accurate_tile(const Layer& layer, const TileAxis& y, const TileAxis& x) {
   constexpr Index fewest_terms = 64;
-  Tile tile{y, x, layer.kernel()[0], max_terms};
+  Tile tile{{1, layer.kernel()[0]}, y, x, max_terms};
   const auto accurate = [&] { return modelled_error(tile, layer.inputs) <= max_modelled_error; };
   while (!accurate() && tile.terms > fewest_terms) tile.terms /= 2;
   return accurate() ? std::optional(tile) : std::nullopt;
@@ -81,9 +82,9 @@ struct Trial {
   [[nodiscard]] std::pair<bool, double> cost(const Plan& plan) const {
     const Weights weights(layer, plan.tile);
     const Job job(layer, plan, weights, input, layout);
-    return {plan.tile && (!stays_accurate(*plan.tile, layer.inputs, job.axes) ||
-                          WinogradDriver(job, 1).scratch_bytes() > max_scratch_bytes),
-            modelled_cycles(job) + (as_fallback && plan.tile ? small_weights_cycles(job) : 0)};
+    return {
+        plan.tile && (!stays_accurate(*plan.tile, layer.inputs, job.axes) || !Blocking::fits_scratch(job)),
+        modelled_cycles(job) + (as_fallback && plan.tile ? small_weights_cycles(job) : 0)};
   }
 
   /// There must be one.

@@ -1,32 +1,23 @@
 // Lays Winograd tiles over an output, and walks any range of them in strips.
 #pragma once
 
-#include "wino/io/patch.hpp"
 #include "wino/plan/plan.hpp"
 
 namespace winopool::detail {
 
-/// Tiles along one axis. A dilation of d makes d phases, each a dense convolution of every d-th pixel. The
-/// last tile of a phase uses only as many points as its outputs need.
-struct TiledAxis {
-  Axis axis;
+/// Tiles along one axis. The last tile of a phase uses only as many points as its outputs need.
+struct TiledAxis : Phases {
   TileAxis tile;
-  Index step;  ///< between the pixels of a phase
-  Index phases;
   Index tiles;  ///< in each phase
   Points full;
   Points last;
 
   TiledAxis(const Axis& window, const TileAxis& shape)
-      : axis(window),
+      : Phases(window),
         tile(shape),
-        step(window.kernel > 1 ? window.dilation : 1),
-        phases(std::min(step, window.output)),
-        full(shape.points()) {
-    const Index longest = ceil_div(axis.output, step);
-    tiles = ceil_div(longest, tile.outputs);
-    last = full.subset(longest - (tiles - 1) * tile.outputs + tile.taps - 1);
-  }
+        tiles(ceil_div(longest(), tile.outputs)),
+        full(shape.points()),
+        last(full.subset(longest() - (tiles - 1) * tile.outputs + tile.taps - 1)) {}
 
   [[nodiscard]] Index all_tiles() const { return phases * tiles; }
   /// Some points are used by every tile, and the others by all but the last of each phase.
@@ -38,14 +29,8 @@ struct TiledAxis {
   }
 
   /// The outputs of `count` consecutive tiles of one phase. The last tile of a short phase may have none.
-  [[nodiscard]] Steps outputs(Index first_tile, Index count) const {
-    const Index first = first_tile / tiles + first_tile % tiles * tile.outputs * step;
-    return {first, inside(first, step, count * tile.outputs, axis.output).end, step};
-  }
-
-  /// The `count` pixels that one piece of the kernel reads for these outputs.
-  [[nodiscard]] Steps inputs(const Steps& for_outputs, Index piece, Index count) const {
-    return {axis.start(for_outputs.first) + tile.piece_start(piece) * step, count, step};
+  [[nodiscard]] Steps outputs_of(Index first_tile, Index count) const {
+    return outputs(first_tile / tiles, first_tile % tiles * tile.outputs, count * tile.outputs);
   }
 
   /// How many outputs the transform with these points yields.
@@ -79,16 +64,17 @@ struct Tiling {
   template <class Function>
   void for_each_strip(Range range, const Function& function) const {
     for (Index first = range.begin; first < range.end;) {
-      const Index column = first % x.all_tiles();
-      const Index row = first / x.all_tiles() % y.all_tiles();
-      const Index plane = first / x.all_tiles() / y.all_tiles();
+      Digits digits(first);
+      const Index column = digits.next(x.all_tiles());
+      const Index row = digits.next(y.all_tiles());
+      const Index plane = digits.rest();
       const Index left_in_row = x.tiles - column % x.tiles;
       const Index count = std::min(left_in_row, range.end - first);
       function(Strip{{first, first + count},
                      plane / depth,
                      plane % depth,
-                     y.outputs(row, 1),
-                     x.outputs(column, count),
+                     y.outputs_of(row, 1),
+                     x.outputs_of(column, count),
                      row % y.tiles == y.tiles - 1,
                      count == left_in_row});
       first += count;

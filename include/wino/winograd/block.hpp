@@ -118,7 +118,7 @@ class Block {
       const auto [z, y, x] = tile_.piece(piece);
       Region region{strip.image,
                     {},
-                    job_.axes[0].start(strip.z) + z * job_.axes[0].dilation,
+                    job_.axes[0].start(strip.z) + z.first_tap * job_.axes[0].dilation,
                     tiling_.y.inputs(strip.y, y, y_points.count()),
                     tiling_.x.inputs(strip.x, x, width)};
       for (Index first = 0; first < inputs; first += shape.channels) {

@@ -1,8 +1,10 @@
 // The scratch memory of one block of Winograd tiles.
 #pragma once
 
-#include "wino/direct/box.hpp"
-#include "wino/plan/tiling.hpp"
+#include <numeric>
+
+#include "wino/guard/window_vote.hpp"
+#include "wino/plan/blocking.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -86,12 +88,6 @@ struct BlockMemory {
     products = arena.take<float>((place == Products::kept_apart ? tile.points() : 1) * point_stride);
     inputs = arena.take<float>(tile.points() * point_stride);
     matrix_bytes = arena.used() - before;
-  }
-
-  /// A row holds either side of the product. The last piece's whole vectors may overrun its channels.
-  static Index row_floats(const Layer& layer, const Tile& tile) {
-    const Index inputs = (tile.pieces() - 1) * layer.inputs + round_up(layer.inputs, lanes);
-    return spread(round_up(std::max(inputs, layer.outputs), lanes));
   }
 
   [[nodiscard]] Patch patch(Index channels) const {

@@ -1,6 +1,7 @@
 // Computes the tiles that the guard turned away: with tiles of two outputs, or directly.
 #pragma once
 
+#include "wino/direct/box.hpp"
 #include "wino/winograd/block.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -33,9 +34,9 @@ class SmallTileWeights final : public WeightSource {
     Array<Term, max_points * max_points> terms;
     Term* end = terms.begin();
     const auto [z, y, x] = tile_.piece(piece);
-    for (Index i = tile_.y.shared_taps(y); i < tile_.y.taps; ++i) {
+    for (Index i = y.skipped; i < tile_.y.taps; ++i) {
       const double along_y = filter_coefficient(tile_.y.points(), point_ / tile_.x.inputs(), i, tile_.y.taps);
-      for (Index j = tile_.x.shared_taps(x); j < tile_.x.taps && along_y != 0; ++j)
+      for (Index j = x.skipped; j < tile_.x.taps && along_y != 0; ++j)
         if (const double along_x =
                 filter_coefficient(tile_.x.points(), point_ % tile_.x.inputs(), j, tile_.x.taps);
             along_x != 0)
@@ -73,9 +74,6 @@ class SmallTileWeights final : public WeightSource {
 /// Works in memory that the planned tiles have finished with.
 class Fallback {
  public:
-  /// Small tiles that are worth making the weights for.
-  static constexpr Index ample_tiles = 192;
-
   /// The memory that it wants beside a block of this many tiles.
   static Index bytes(const Job& job, const Tiling& tiling, Index tiles) {
     constexpr Index most = 3 << 19;  // leaves the planned tiles most of `max_scratch_bytes`
@@ -83,7 +81,7 @@ class Fallback {
     if (!job.plan.small_tile)
       return std::max(direct, std::min(direct_bytes(job, box_of(tiling, std::min(tiles, most_boxes))), most));
     return std::max({direct, small_bytes(job, 1),
-                     std::min(small_bytes(job, std::min(ample_tiles, tiles * most_parts)), most)});
+                     std::min(small_bytes(job, std::min(ample_small_tiles, tiles * most_parts)), most)});
   }
 
   Fallback(const Job& job, const Reader& reader, const Writer& writer, Index group, Range outputs,

@@ -22,6 +22,13 @@ inline std::byte* align_up(std::byte* address, Index alignment = cache_line) {
   return address + (-reinterpret_cast<std::uintptr_t>(address) & to_size(alignment - 1));
 }
 
+/// Lengthens a stride of floats by a cache line if it is a multiple of `lines` of them, since its steps would
+/// then crowd into few cache sets.
+constexpr Index spread(Index floats, Index lines = 4) {
+  constexpr Index line = cache_line / Index{sizeof(float)};
+  return floats % (lines * line) == 0 && floats > lines * line ? floats + line : floats;
+}
+
 /// Uninitialised bytes that start on a cache line.
 class Buffer {
  public:

@@ -1,73 +1,11 @@
-// Packed weights: everything that a call needs of the filters, the bias and the activation, in f32.
+// Packs the filters, the bias and the activation.
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 
-#include "wino/gemm/gemm.hpp"
-#include "wino/guard/channel_vote.hpp"
-#include "wino/guard/window_vote.hpp"
-#include "wino/plan/plan.hpp"
+#include "wino/guard/profile.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
-
-/// What the guard knows of one group's filters as a whole.
-struct GuardLimits {
-  /// For weights that are not finite, or nearly so: no tile is small enough.
-  static constexpr float no_size = -1;
-
-  float size;  ///< above which a pixel could overflow
-  bool zero_taps;
-};
-
-/// Where each part lies. Without memory, only `bytes` and the shapes have meaning.
-struct Weights {
-  Panels direct_panels;   ///< rows by tap, then input. All groups of a depthwise layer share one matrix.
-  Panels point_panels{};  ///< rows by piece, then input
-  Index points = 0;
-  float* bias;
-  float* slopes;
-  float* direct;  ///< a matrix per group. Winograd keeps them for the tiles that the guard turns away.
-  float* transformed = nullptr;      ///< a matrix per group and point
-  float* channel_weights = nullptr;  ///< the guard's, per input channel
-  float* profiles = nullptr;         ///< the guard's, per group
-  GuardLimits* limits = nullptr;     ///< the same
-  Index bytes;
-
-  Weights(const Layer& layer, const std::optional<Tile>& tile, std::byte* memory = nullptr)
-      : direct_panels{layer.taps() * layer.inputs, layer.depthwise() ? layer.groups : layer.outputs} {
-    Arena arena(memory);
-    bias = arena.take<float>(layer.all_outputs() + lanes);
-    slopes = arena.take<float>(layer.all_outputs() + lanes);
-    direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size() + lanes);
-    if (tile) {
-      point_panels = {tile->pieces() * layer.inputs, layer.outputs};
-      points = tile->points();
-      transformed = arena.take<float>(layer.groups * points * point_panels.size());
-      channel_weights = arena.take<float>(layer.all_inputs() + lanes);
-      profiles = arena.take<float>(layer.groups * profile_size());
-      limits = arena.take<GuardLimits>(layer.groups);
-    }
-    bytes = arena.used();
-  }
-
-  /// In storage of any alignment.
-  [[nodiscard]] std::size_t storage_bytes() const { return to_size(bytes + cache_line); }
-  [[nodiscard]] float* direct_matrix(Index group) const { return direct + group * direct_panels.size(); }
-  [[nodiscard]] float* point_matrix(Index group, Index point) const {
-    return transformed + (group * points + point) * point_panels.size();
-  }
-  [[nodiscard]] FilterProfile profile(Index group) const {
-    float* const first = profiles + group * profile_size();
-    const Index step = round_up(point_panels.depth, packet_lanes);
-    return {first, first + step, first + 2 * step, first + 3 * step, first + 4 * step};
-  }
-
- private:
-  [[nodiscard]] Index profile_size() const {
-    return 4 * round_up(point_panels.depth, packet_lanes) + point_panels.size();
-  }
-};
 
 template <Element T>
 void pack_direct(const T* source, const FilterShape& shape, const Weights& weights) {
@@ -104,13 +42,12 @@ class FilterTransform {
   }
 
   /// `from` is the piece's first tap.
-  void operator()(Index piece, const float* from, Index from_step, float* to, Index to_step,
+  void operator()(const Piece& piece, const float* from, Index from_step, float* to, Index to_step,
                   Index size) const {
-    const Index shared_taps = axis_.shared_taps(piece);
     for (Index point = 0; point < axis_.inputs(); ++point) {
       for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
         Vec sum(0);
-        for (Index tap = shared_taps; tap < axis_.taps; ++tap)
+        for (Index tap = piece.skipped; tap < axis_.taps; ++tap)
           sum = xsimd::fma(Vec(g_[point][tap]), load_vec(from + tap * from_step + i, count), sum);
         store_vec(to + point * to_step + i, sum, count);
       });
@@ -148,6 +85,26 @@ inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights
                   tile.x.inputs() * point_step, size);
       }
     }
+  }
+}
+
+inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
+                 const Values& bias, const Weights& weights) {
+  const Index outputs = layer.all_outputs();
+  const std::vector<float>& slopes = layer.activation.slopes;
+  std::fill_n(weights.bias, outputs + lanes, 0.0F);
+  std::fill_n(weights.slopes, outputs + lanes, slopes.empty() ? 0 : slopes[0]);
+  if (std::ssize(slopes) == outputs) std::copy(slopes.begin(), slopes.end(), weights.slopes);
+  if (!bias.empty())
+    bias.visit([&](const auto* values) {
+      std::transform(values, values + outputs, weights.bias, [](auto v) { return static_cast<float>(v); });
+    });
+  filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
+  if (!tile) return;
+  std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
+  for (Index group = 0; group < layer.groups; ++group) {
+    pack_transformed(layer, *tile, weights, group);
+    pack_guard(layer, *tile, weights, group);
   }
 }
 

@@ -1,7 +1,7 @@
-// What the drivers share: the description of one call, and how workers divide it.
+// The sizes of one call, which the planner costs and the drivers run.
 #pragma once
 
-#include "wino/detail/weights.hpp"
+#include "wino/plan/weights.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -30,18 +30,6 @@ struct Job {
     const Index pixels = capped_product(batch, axes[0].input * axes[1].input * axes[2].input);
     return capped_product(pixels, (layer.all_inputs() + layer.all_outputs()) * Index{sizeof(float)}) >
            shared_cache_bytes;
-  }
-
-  /// The pixels that the windows of some outputs add to those of the outputs before them.
-  [[nodiscard]] Region newest_inputs(Region outputs, Range groups) const {
-    const auto along = [](const Axis& axis, const Steps& steps) {
-      const Index fresh = std::min(axis.stride, axis.span());
-      const Index first = axis.start(steps.first) + axis.span() - fresh;
-      return fresh == 1 ? Steps{first, steps.count, steps.step * axis.stride}
-                        : Steps{first, (steps.count - 1) * axis.stride + fresh};
-    };
-    return {outputs.image, layer.input_channels(groups), along(axes[0], {outputs.z}).first,
-            along(axes[1], outputs.y), along(axes[2], outputs.x)};
   }
 };
 

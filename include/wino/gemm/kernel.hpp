@@ -1,0 +1,163 @@
+// The register tile of the matrix product, on Eigen's packets.
+#pragma once
+
+#include <bit>
+#include <span>
+#include <utility>
+
+#include "wino/gemm/lookahead.hpp"
+#include "wino/gemm/panels.hpp"
+#include "wino/io/epilogue.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// Whether the epilogue, which works on vectors, can take the sums in their registers.
+inline constexpr bool packets_are_vectors = packet_lanes == lanes;
+
+/// Rows of an f32 tensor with its channels innermost, for finished sums. Pointers are to the first column.
+struct Destination {
+  const Epilogue* epilogue;  ///< whose activation is a clamp
+  const float* bias;
+  float* output;
+  const Index* output_rows;
+  const float* residual;
+  const Index* residual_rows;
+
+  /// Finishes and stores `rows` rows of `width` vectors. The last of a row has `tail` lanes.
+  template <Index rows, Index width>
+  [[gnu::always_inline]] void store(Array<Vec, rows * width>& sums, Index row, Index column,
+                                    Index tail) const {
+    const auto count = [=](Index i)
+                           WINOPOOL_INLINE { return has_masks && i % width == width - 1 ? tail : lanes; };
+    const auto place = [=](const Index* offsets, Index i)
+                           WINOPOOL_INLINE { return offsets[row + i / width] + column + i % width * lanes; };
+    Array<float*, rows> to;
+    unrolled<rows>([&](Index i) WINOPOOL_INLINE { to[i] = output + place(output_rows, i * width); });
+    unrolled<rows * width>([&](Index i)
+                               WINOPOOL_INLINE { sums[i] += load_vec(bias + column + i % width * lanes); });
+    epilogue->apply(sums, OnlyClamps{}, [&](Index i) WINOPOOL_INLINE {
+      return load_vec(residual + place(residual_rows, i), count(i));
+    });
+    unrolled<rows * width>(
+        [&](Index i) WINOPOOL_INLINE { store_vec(to[i / width] + i % width * lanes, sums[i], count(i)); });
+  }
+};
+
+/// One panel's weights for the terms between two restarts, and the rows that are still to be multiplied by
+/// them.
+struct Sweep {
+  const float* inputs;
+  std::span<const Index> runs;
+  Index run_length;
+  const float* weights;
+  const Index* rows;
+  float* results;
+  Index result_stride;
+  bool accumulate;
+  const Destination* destination;  ///< if these terms are the last, and the sums do not go to `results`
+  Index column;
+  Index tail;
+  std::uintptr_t prefetch_step;
+  Index lookahead_step;
+  const std::uintptr_t* lookahead_end;
+  // These move on with each register tile:
+  Index row;
+  const std::uintptr_t* lookahead;
+  std::uintptr_t prefetch;  ///< an address, which also moves by `prefetch_step` with each term
+};
+
+/// Into L2: in L1, these lines would push out the weights in use.
+template <Index lines>
+[[gnu::always_inline]] inline void prefetch_lines(std::uintptr_t address) {
+  WINOPOOL_UNROLL
+  for (Index line = 0; line < lines; ++line)
+    __builtin_prefetch(reinterpret_cast<const char*>(address) + line * cache_line, 0, 2);
+}
+
+/// The sums of `rows` rows by `width` packets, in registers.
+template <Index rows, Index width>
+class RegisterTile {
+ public:
+  [[gnu::always_inline]] RegisterTile() {
+    WINOPOOL_UNROLL
+    for (Packet& sum : sums_) sum = eigen::pset1<Packet>(0);
+  }
+
+  /// Adds term k of each row.
+  [[gnu::always_inline]] void add(const Array<const float*, rows>& inputs, Index k, const float* weights) {
+    Packet w[to_size(width)];
+    WINOPOOL_UNROLL
+    for (Index j = 0; j < width; ++j) w[j] = eigen::ploadu<Packet>(weights + j * packet_lanes);
+    WINOPOOL_UNROLL
+    for (Index i = 0; i < rows * width; ++i)
+      sums_[i] = eigen::pmadd(w[i % width], eigen::pset1<Packet>(inputs[i / width][k]), sums_[i]);
+  }
+
+  /// Adds the sums of the earlier terms, if there are any, and stores the result.
+  [[gnu::always_inline]] void store(const Sweep& sweep, Index row) {
+    float* const results = sweep.results + row * sweep.result_stride;
+    const auto result = [results, stride = sweep.result_stride](Index i) WINOPOOL_INLINE {
+      return results + i / width * stride + i % width * packet_lanes;
+    };
+    if (sweep.accumulate)
+      unrolled<rows * width>([&](Index i) WINOPOOL_INLINE {
+        sums_[i] = eigen::padd(sums_[i], eigen::ploadu<Packet>(result(i)));
+      });
+    if constexpr (packets_are_vectors) {
+      if (sweep.destination != nullptr) {
+        Array<Vec, rows * width> sums;
+        unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { sums[i] = as_vector(sums_[i]); });
+        return sweep.destination->store<rows, width>(sums, row, sweep.column, sweep.tail);
+      }
+    }
+    unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { eigen::pstoreu(result(i), sums_[i]); });
+  }
+
+ private:
+  template <class Same>
+  [[gnu::always_inline]] static Vec as_vector(Same packet) {
+    return Vec(std::bit_cast<Vec::register_type>(packet));
+  }
+
+  Packet sums_[to_size(rows * width)];
+};
+
+/// Multiplies the next `tiles` register tiles of a sweep.
+template <Index rows, Index width>
+void gemm_kernel(Sweep& sweep, Index tiles) {
+  constexpr Index lines = ceil_div(width * Index{sizeof(Packet)}, cache_line);
+  const Index length = sweep.run_length;
+  if (length < 1) __builtin_unreachable();
+  const std::uintptr_t prefetch_step = sweep.prefetch_step;
+  std::uintptr_t prefetch = sweep.prefetch;
+  Index first = sweep.row;
+  do {
+    for (Index i = 0; sweep.lookahead != sweep.lookahead_end && i < sweep.lookahead_step; ++i)
+      prefetch_lines<Lookahead::lines>(*sweep.lookahead++);
+    RegisterTile<rows, width> tile;
+    const float* weights = sweep.weights;
+    const Index* run = sweep.runs.data();
+    Array<const float*, rows> inputs;
+    WINOPOOL_UNROLL
+    for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + sweep.rows[first + row];
+    do {
+      const Index end = *run + length;
+#pragma GCC unroll 2
+      for (Index k = *run; k != end; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
+        tile.add(inputs, k, weights);
+        prefetch_lines<lines>(prefetch);
+      }
+    } while (++run != std::to_address(sweep.runs.end()));
+    tile.store(sweep, first);
+    first += rows;
+  } while (--tiles > 0);
+  sweep.row = first;
+  sweep.prefetch = prefetch;
+}
+
+inline constexpr auto gemm_kernels = []<Index... i>(std::integer_sequence<Index, i...>) {
+  return Array<void (*)(Sweep&, Index), sizeof...(i)>{
+      gemm_kernel<i % isa.gemm_rows + 1, i / isa.gemm_rows + 1>...};
+}(std::make_integer_sequence<Index, Index{isa.gemm_rows} * isa.gemm_vectors>());
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

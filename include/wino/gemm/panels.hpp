@@ -1,0 +1,45 @@
+// The right-hand side of a matrix product, in panels of `panel_width` columns: [panel][depth][column]. The
+// last panel may be narrower, by whole packets.
+#pragma once
+
+#include "winopool/simd/lanes.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+namespace eigen = Eigen::internal;
+using Packet = eigen::packet_traits<float>::type;
+/// Not always `lanes`: Eigen uses SVE only on request.
+inline constexpr Index packet_lanes = eigen::packet_traits<float>::size;
+inline constexpr Index panel_width = isa.gemm_vectors * packet_lanes;
+/// The most terms that the accumulators take before they restart and the parts are added. Each restart costs
+/// about 40 cycles, but a panel's weights for this many terms must stay in L1.
+inline constexpr Index max_terms = (32 << 10) / (panel_width * Index{sizeof(float)});
+
+/// Where the values of a packed right-hand side lie.
+struct Panels {
+  Index depth;
+  Index columns;
+
+  [[nodiscard]] Index padded_columns() const { return round_up(columns, packet_lanes); }
+  [[nodiscard]] Index size() const { return depth * padded_columns(); }
+  /// These take the first column of a panel.
+  [[nodiscard]] Index width(Index column) const { return std::min(panel_width, padded_columns() - column); }
+  [[nodiscard]] Index offset(Index column, Index row = 0) const {
+    return column * depth + row * width(column);
+  }
+};
+
+/// The output channels that are multiplied and then stored, while their sums are still in L1.
+inline constexpr Index slice_width = std::max<Index>(64, panel_width);
+
+/// A right-hand side that is not packed beforehand.
+class WeightSource {
+ public:
+  /// Up to `max_terms` rows of the panel that starts at `column`, good until the next call.
+  [[nodiscard]] virtual const float* panel(Index column, Range rows) const = 0;
+
+ protected:
+  ~WeightSource() = default;
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

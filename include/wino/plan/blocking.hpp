@@ -1,0 +1,79 @@
+// Cuts the tiles of a Winograd convolution into blocks.
+#pragma once
+
+#include "wino/plan/job.hpp"
+#include "wino/plan/tiling.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// Small tiles that are worth making the weights for.
+inline constexpr Index ample_small_tiles = 192;
+
+/// A row holds either side of the product. The last piece's whole vectors may overrun its channels.
+inline Index row_floats(const Layer& layer, const Tile& tile) {
+  const Index inputs = (tile.pieces() - 1) * layer.inputs + round_up(layer.inputs, lanes);
+  return spread(round_up(std::max(inputs, layer.outputs), lanes));
+}
+
+class Blocking {
+ public:
+  Blocking(const Job& job, Index workers)
+      : tiling(job.axes, job.batch, *job.plan.tile), groups_(job.layer.groups) {
+    const Index tiles = tiling.tiles();
+    blocks_ = ceil_div(tiles, best_block(job));
+    capacity = ceil_div(tiles, blocks_);
+    // Workers that share a block split its outputs, and each transforms the input again. Blocks of their own
+    // are better, while those keep enough tiles to hide the streaming of the weights.
+    const Index ample = isa.gemm_rows * (weights_outgrow_cache(job) ? 4 : 2);
+    const Index slices = std::max<Index>(job.layer.outputs / slice_width, 1);
+    blocks_ = std::max({blocks_, std::min(ceil_div(workers, groups_), tiles / ample),
+                        std::min(ceil_div(workers, groups_ * slices), tiles / isa.gemm_rows),
+                        ceil_div(workers, groups_ * ceil_div(job.layer.outputs, panel_width))});
+    if (blocks_ > workers) blocks_ = round_up(blocks_, workers);
+    blocks_ = std::min(blocks_, tiles);
+  }
+
+  static bool fits_scratch(const Job& job) { return most_tiles(job) > 0; }
+
+  /// Of all groups together.
+  [[nodiscard]] Index blocks() const { return blocks_ * groups_; }
+  [[nodiscard]] Index group(Index block) const { return block / blocks_; }
+  [[nodiscard]] Range tiles(Index block) const { return share(tiling.tiles(), blocks_, block % blocks_); }
+
+  Tiling tiling;
+  Index
+      capacity;  ///< the most tiles in a block. It sizes the scratch, and so does not depend on the workers.
+
+ private:
+  static bool weights_outgrow_cache(const Job& job) {
+    return job.weights.bytes / job.layer.groups > shared_cache_bytes / 2;
+  }
+
+  /// Of a tile, in this many matrices.
+  static Index tile_bytes(const Job& job, Index matrices) {
+    return matrices * row_floats(job.layer, *job.plan.tile) * Index{sizeof(float)} + cache_line;
+  }
+
+  static Index most_tiles(const Job& job) {
+    constexpr Index fixed_bytes = 1 << 19;  // the patch, the lookahead and the like
+    constexpr Index state_bytes = 1024;
+    constexpr Index guard_rows = 4;
+    return (max_scratch_bytes - fixed_bytes) /
+           (tile_bytes(job, job.weights.points + 1 + guard_rows) + state_bytes);
+  }
+
+  /// Every block streams the weights again. If they come from memory, or the matrices cannot stay in L2
+  /// anyway, larger blocks are better, as long as one point's inputs do stay there.
+  static Index best_block(const Job& job) {
+    constexpr Index few = 36;
+    constexpr Index many = 128;
+    const Index cached = weights_outgrow_cache(job) ? job.weights.point_panels.depth * Index{sizeof(float)}
+                                                    : tile_bytes(job, job.weights.points + 1);
+    return std::clamp<Index>(most_tiles(job), 1, std::clamp(isa.l2_bytes / 2 / cached, few, many));
+  }
+
+  Index groups_;
+  Index blocks_;  ///< in each group
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -1,0 +1,154 @@
+// Cuts a direct convolution into boxes of outputs and sets of groups.
+#pragma once
+
+#include <numeric>
+
+#include "wino/plan/job.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// The outputs in a box: enough to hide the weights' trip from memory, and few enough for L1.
+inline constexpr Index box_outputs = 112;
+
+/// Neighbouring outputs that are summed together. With a kernel row of 7 taps, they fill 16 registers.
+inline constexpr Index depthwise_outputs = 7;
+
+inline Index outputs_in(const Box& box) { return box[0].count * box[1].count * box[2].count * box[3].count; }
+
+/// The pixels that a box reads along one axis, in the order of their slots in a patch: the whole stretch
+/// under its windows or, where that is mostly gaps, a separate run for each tap.
+struct Coverage {
+  Steps run;
+  Index runs = 1;
+  Index run_shift = 0;  ///< in pixels
+  Index output_step;    ///< in slots
+  Index tap_step;       ///< in slots
+
+  Coverage(const Axis& axis, const Steps& outputs) {
+    const Index stride = outputs.count > 1 ? outputs.step * axis.stride : 0;
+    const Index dilation = axis.kernel > 1 ? axis.dilation : 0;
+    const Index step = stride == 1 || dilation == 1 ? 1 : std::max<Index>(std::gcd(stride, dilation), 1);
+    output_step = stride / step;
+    tap_step = dilation / step;
+    run = {axis.start(outputs.first), (outputs.count - 1) * output_step + (axis.kernel - 1) * tap_step + 1,
+           step};
+    if (run.count <= axis.kernel * outputs.count) return;
+    run = {run.first, outputs.count, stride};
+    runs = axis.kernel;
+    run_shift = dilation;
+    output_step = 1;
+    tap_step = outputs.count;
+  }
+
+  [[nodiscard]] Index slots() const { return runs * run.count; }
+  [[nodiscard]] Steps operator[](Index i) const { return {run.first + i * run_shift, run.count, run.step}; }
+};
+
+/// The floats in a copy of a box's inputs.
+inline Index staged_floats(const Job& job, const Box& box, Index groups) {
+  Index floats = box[0].count * spread(groups * job.layer.inputs);
+  for (Index axis = 0; axis < max_rank; ++axis)
+    floats = capped_product(floats, Coverage(job.axes[axis], box[axis + 1]).slots());
+  return floats;
+}
+
+/// An item is one box with one set of groups.
+class Boxing {
+ public:
+  Boxing(const Job& job, Index workers)
+      : job_(job), extent_{job.batch, job.axes[0].output, job.axes[1].output, job.axes[2].output} {
+    const Aim aim = aim_for(job);
+    set_groups_ = std::clamp<Index>(aim.groups, 1, job.layer.groups);
+    fill_from_the_inside(aim);
+    shrink_to_the_cache();
+    balance(workers);
+  }
+
+  /// These two size the scratch, and so do not depend on the workers.
+  [[nodiscard]] const Box& largest() const { return largest_; }
+  [[nodiscard]] Index set_groups() const { return set_groups_; }
+
+  [[nodiscard]] Index items() const { return boxes_[0] * boxes_[1] * boxes_[2] * boxes_[3] * sets(); }
+  /// Workers that share an item split its outputs by this many.
+  [[nodiscard]] Index grain() const { return set_groups_ > 1 ? job_.layer.outputs : panel_width; }
+
+  [[nodiscard]] Range groups(Index item) const {
+    return Digits(item).next_block(job_.layer.groups, set_groups_);
+  }
+  [[nodiscard]] Box box(Index item) const {
+    Digits digits(item / sets());
+    Box result;
+    for (Index axis = 3; axis >= 0; --axis) {
+      const Range range = digits.next_share(extent_[axis], boxes_[axis]);
+      result[axis] = {range.begin, range.size()};
+    }
+    return result;
+  }
+
+ private:
+  struct Aim {
+    Index outputs;
+    Index width;
+    Index groups;
+  };
+
+  /// With fewer outputs than this, a box waits for its weights.
+  static constexpr Index ample_outputs = 4 * Index{isa.gemm_rows};
+  /// With this many tasks each, it hardly matters that one worker has one more.
+  static constexpr Index ample_tasks = 8;
+
+  /// A depthwise layer spends half its time copying. So its boxes are squarer, for less halo, and long along
+  /// the layout's innermost axis.
+  static Aim aim_for(const Job& job) {
+    if (!job.layer.depthwise())
+      return {box_outputs, box_outputs, slice_width / std::max(job.layer.inputs, job.layer.outputs)};
+    const Aim aim = job.layout == nhwc
+                        ? Aim{box_outputs, 2 * depthwise_outputs, 3 * slice_width}
+                        : Aim{4 * box_outputs, 8 * depthwise_outputs, std::max<Index>(32, lanes)};
+    return {aim.outputs, job.axes[1].kernel > 1 ? aim.width : aim.outputs, aim.groups};
+  }
+
+  /// Each axis takes an even part of its extent, as large as the axes inside it leave room for.
+  void fill_from_the_inside(const Aim& aim) {
+    for (Index axis = 3, room = aim.outputs; axis >= 0; room /= largest_[axis--].count) {
+      const Index most = std::clamp<Index>(axis == 3 ? aim.width : room, 1, extent_[axis]);
+      largest_[axis].count = ceil_div(extent_[axis], ceil_div(extent_[axis], most));
+    }
+  }
+
+  /// A box's inputs stay in L2, unless that would leave too few outputs to share each weight.
+  void shrink_to_the_cache() {
+    const auto room = [&] {
+      return outputs_in(largest_) > ample_outputs ? isa.l2_bytes * 3 / 8 : max_scratch_bytes * 7 / 8;
+    };
+    while (staged_floats(job_, largest_, set_groups_) * Index{sizeof(float)} > room() &&
+           outputs_in(largest_) > 1)
+      halve(largest_);
+  }
+
+  /// Makes more and smaller boxes, until the workers' shares are even.
+  void balance(Index workers) {
+    for (Box box = largest_;; halve(box)) {
+      for (Index axis = 0; axis < 4; ++axis) boxes_[axis] = ceil_div(extent_[axis], box[axis].count);
+      const Index tasks = items() * ceil_div(job_.layer.outputs, grain());
+      if (tasks >= ample_tasks * workers || tasks % workers == 0 || outputs_in(box) <= ample_outputs / 2)
+        return;
+    }
+  }
+
+  /// Halves the outermost axis that can be halved.
+  static void halve(Box& box) {
+    Steps& axis = *std::find_if(box.begin(), box.end(), [](const Steps& steps) { return steps.count > 1; });
+    axis.count = ceil_div(axis.count, 2);
+  }
+
+  [[nodiscard]] Index sets() const { return ceil_div(job_.layer.groups, set_groups_); }
+
+  const Job& job_;
+  Array<Index, 4> extent_;
+  Array<Index, 4> boxes_{};
+  Box largest_;
+  Index set_groups_ = 1;
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA

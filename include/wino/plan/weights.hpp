@@ -1,0 +1,78 @@
+// The layout of the packed weights: everything that a call needs of the filters, the bias and the activation,
+// in f32.
+#pragma once
+
+#include "wino/gemm/panels.hpp"
+#include "wino/plan/plan.hpp"
+#include "winopool/detail/memory.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// What the guard's second vote knows of one group's filters. Arrays run over the rows of a point's matrix.
+struct FilterProfile {
+  float* scales;       ///< the channel's weight in the first vote
+  float* zero_taps;    ///< 1 if some filter reads the channel through only some of its taps, and otherwise 0
+  float* least_share;  ///< the least and the most of the row's entries in `shares`
+  float* most_share;
+  float* shares;  ///< a packed matrix: how much of each filter's squared weights lies on each scaled channel
+};
+
+/// What the guard knows of one group's filters as a whole.
+struct GuardLimits {
+  /// For weights that are not finite, or nearly so: no tile is small enough.
+  static constexpr float no_size = -1;
+
+  float size;  ///< above which a pixel could overflow
+  bool zero_taps;
+};
+
+/// Where each part lies. Without memory, only `bytes` and the shapes have meaning.
+struct Weights {
+  Panels direct_panels;   ///< rows by tap, then input. All groups of a depthwise layer share one matrix.
+  Panels point_panels{};  ///< rows by piece, then input
+  Index points = 0;
+  float* bias;
+  float* slopes;
+  float* direct;  ///< a matrix per group. Winograd keeps them for the tiles that the guard turns away.
+  float* transformed = nullptr;      ///< a matrix per group and point
+  float* channel_weights = nullptr;  ///< the guard's, per input channel
+  float* profiles = nullptr;         ///< the guard's, per group
+  GuardLimits* limits = nullptr;     ///< the same
+  Index bytes;
+
+  Weights(const Layer& layer, const std::optional<Tile>& tile, std::byte* memory = nullptr)
+      : direct_panels{layer.taps() * layer.inputs, layer.depthwise() ? layer.groups : layer.outputs} {
+    Arena arena(memory);
+    bias = arena.take<float>(layer.all_outputs() + lanes);
+    slopes = arena.take<float>(layer.all_outputs() + lanes);
+    direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size() + lanes);
+    if (tile) {
+      point_panels = {tile->pieces() * layer.inputs, layer.outputs};
+      points = tile->points();
+      transformed = arena.take<float>(layer.groups * points * point_panels.size());
+      channel_weights = arena.take<float>(layer.all_inputs() + lanes);
+      profiles = arena.take<float>(layer.groups * profile_size());
+      limits = arena.take<GuardLimits>(layer.groups);
+    }
+    bytes = arena.used();
+  }
+
+  /// In storage of any alignment.
+  [[nodiscard]] std::size_t storage_bytes() const { return to_size(bytes + cache_line); }
+  [[nodiscard]] float* direct_matrix(Index group) const { return direct + group * direct_panels.size(); }
+  [[nodiscard]] float* point_matrix(Index group, Index point) const {
+    return transformed + (group * points + point) * point_panels.size();
+  }
+  [[nodiscard]] FilterProfile profile(Index group) const {
+    float* const first = profiles + group * profile_size();
+    const Index step = round_up(point_panels.depth, packet_lanes);
+    return {first, first + step, first + 2 * step, first + 3 * step, first + 4 * step};
+  }
+
+ private:
+  [[nodiscard]] Index profile_size() const {
+    return 4 * round_up(point_panels.depth, packet_lanes) + point_panels.size();
+  }
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA
