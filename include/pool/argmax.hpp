@@ -10,7 +10,7 @@
 #include <cstring>
 #include <span>
 
-#include "pool/geometry.hpp"
+#include "pool/common/geometry.hpp"
 #include "winopool/detail/memory.hpp"
 #include "winopool/view.hpp"
 

@@ -15,7 +15,7 @@
 #include <mutex>
 #include <vector>
 
-#include "pool/opencl_plan.hpp"
+#include "pool/opencl/plan.hpp"
 #include "winopool/detail/element.hpp"
 #include "winopool/detail/footprint.hpp"
 
@@ -91,9 +91,9 @@ inline cl::Program build(const cl::Context& context, const std::string& source) 
 }
 
 /// A plan's kernels, ready to enqueue.
-class Kernels {
+class DeviceKernels {
  public:
-  Kernels(const cl::Context& context, const Plan& plan) {
+  DeviceKernels(const cl::Context& context, const DevicePlan& plan) {
     std::vector<cl::Device> devices;
     require(attempt("clGetContextInfo", [&] { return context.getInfo(CL_CONTEXT_DEVICES, &devices); }));
     const cl::Program program = build(context, plan.source());
@@ -145,7 +145,7 @@ class Kernels {
 };
 
 /// What OpenCL knows about a buffer.
-struct Memory {
+struct BufferInfo {
   cl_context context = nullptr;
   cl_mem_flags flags = 0;
   std::size_t bytes = 0;
@@ -177,7 +177,7 @@ struct Memory {
 template <class T, Layout L>
 struct Located {
   const opencl::View& view;
-  Memory memory = {};
+  BufferInfo memory = {};
 
   [[nodiscard]] Strides strides() const {
     return view.strides ? *view.strides : dense_strides(view.shape, L);
@@ -241,7 +241,7 @@ class Pool {
   Pool(const Handle<cl::Context>& context, const PoolOptions& options, Index rank)
       : context_(context), plan_{options, rank, L, element_name<T>, sizeof(T)} {
     detail::require(check(options, rank));
-    kernels_ = std::make_shared<detail::gpu::Kernels>(context_, plan_);
+    kernels_ = std::make_shared<detail::gpu::DeviceKernels>(context_, plan_);
   }
 
   /// Why the constructor would refuse these, if it would.
@@ -323,8 +323,8 @@ class Pool {
   }
 
   cl::Context context_;
-  detail::gpu::Plan plan_;
-  std::shared_ptr<detail::gpu::Kernels> kernels_;
+  detail::gpu::DevicePlan plan_;
+  std::shared_ptr<detail::gpu::DeviceKernels> kernels_;
 };
 
 }  // namespace winopool::opencl

@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 
-#include "pool/forward.hpp"
+#include "pool/forward/driver.hpp"
 #include "pool/options.hpp"
-#include "pool/training.hpp"
+#include "pool/training/driver.hpp"
 #include "winopool/detail/footprint.hpp"
 #include "winopool/executor.hpp"
 #include "winopool/tensor.hpp"
@@ -95,14 +95,14 @@ class Pool {
 
  private:
   friend typename Call::Recorder;
-  using Plan = detail::pooling::Plan;
-  using Training = detail::training::Schedule;
-  using Direction = detail::training::Direction;
+  using ForwardPlan = detail::pooling::ForwardPlan;
+  using Training = detail::pooling::TrainingSchedule;
+  using Direction = detail::pooling::Direction;
 
-  static Index workers(const Plan& plan, Index threads) {
+  static Index workers(const ForwardPlan& plan, Index threads) {
     return detail::useful_workers(plan.cycles(), std::min(threads, plan.tiles()));
   }
-  static std::size_t workspace_bytes(const Plan& plan, Index threads) {
+  static std::size_t workspace_bytes(const ForwardPlan& plan, Index threads) {
     return plan.tiles() == 0 ? 0 : detail::Scratch::bytes(plan.scratch_bytes(), workers(plan, threads));
   }
 
@@ -123,7 +123,7 @@ Refusal Pool<T, L>::check(View<const T, L> x, View<T, L> y, const Call& call) co
   if (call.argmax.record_ != nullptr) return (this->*call.argmax.check_)(x, y, call);
   if (call.workspace.data() == nullptr) return {};
   return detail::Scratch::check(
-      call.workspace, workspace_bytes(Plan(options_, x.shape(), L, sizeof(T)), call.executor.workers()));
+      call.workspace, workspace_bytes(ForwardPlan(options_, x.shape(), L, sizeof(T)), call.executor.workers()));
 }
 
 template <class T, Layout L>
@@ -138,7 +138,7 @@ void Pool<T, L>::operator()(View<const T, L> x, View<T, L> y, const Call& call) 
   detail::require(check(x, y, call));
   if (x.shape().batch == 0) return;
   if (call.argmax.record_ != nullptr) return (this->*call.argmax.run_)(x, y, call);
-  const Plan plan(options_, x.shape(), L, sizeof(T));
+  const ForwardPlan plan(options_, x.shape(), L, sizeof(T));
   const Index count = workers(plan, call.executor.workers());
   const detail::Scratch scratch(call.workspace, plan.scratch_bytes(), count);
   if constexpr (Element<T>) {  // so that a wrong type gives the assertion above and nothing more
@@ -165,7 +165,7 @@ void Pool<T, L>::run_recording(View<const T, L> x, View<T, L> y, const Call& cal
   const Training training({Direction::forward, options_, x.shape(), L}, call.executor.workers());
   std::byte* const record = call.argmax.record_->memory().data();
   training.run(call.executor, call.workspace, [&](auto& passes, const auto& tile) {
-    detail::training::forward(passes, tile, x, y, record);
+    detail::pooling::forward_with_argmax(passes, tile, x, y, record);
   });
 }
 
@@ -192,10 +192,10 @@ template <class T, Layout L>
 void Pool<T, L>::backward(View<const T, L> dy, View<T, L> dx, const BackwardCall& call) const {
   detail::require(check_backward(dy, dx, call));
   const Training training({Direction::backward, options_, dx.shape(), L}, call.executor.workers());
-  const detail::training::Gradients<T, L> gradients{
+  const detail::pooling::Gradients<T, L> gradients{
       dy, dx, call.input, call.argmax ? call.argmax->get().memory().data() : nullptr, call.accumulate};
   training.run(call.executor, call.workspace,
-               [&](auto& passes, const auto& tile) { detail::training::backward(passes, tile, gradients); });
+               [&](auto& passes, const auto& tile) { detail::pooling::backward(passes, tile, gradients); });
 }
 
 template <class T, Layout L>
@@ -229,7 +229,7 @@ template <class T, Layout L>
 std::size_t Pool<T, L>::workspace_bytes(const Shape& input, int threads) const {
   detail::require(check(input));
   detail::require(detail::check_threads(threads));
-  return workspace_bytes(Plan(options_, input, L, sizeof(T)), threads);
+  return workspace_bytes(ForwardPlan(options_, input, L, sizeof(T)), threads);
 }
 
 template <class T, Layout L>
@@ -245,13 +245,13 @@ std::size_t Pool<T, L>::training_workspace_bytes(const Shape& input, int threads
 template <class T, Layout L>
 std::string Pool<T, L>::describe(const Shape& input) const {
   detail::require(check(input));
-  return Plan(options_, input, L, sizeof(T)).describe();
+  return ForwardPlan(options_, input, L, sizeof(T)).describe();
 }
 
 template <class T, Layout L>
 std::string Pool<T, L>::describe_training(const Shape& input) const {
   detail::require(check(input));
-  const auto plan = [&](Direction way) { return detail::training::Plan(way, options_, input, L).describe(); };
+  const auto plan = [&](Direction way) { return detail::pooling::TrainingPlan(way, options_, input, L).describe(); };
   return detail::concat(options_.kind.value, " pooling, ",
                         options_.kind == PoolKind::max ? plan(Direction::forward) : "",
                         plan(Direction::backward), detail::isa.name);

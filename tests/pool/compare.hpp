@@ -77,6 +77,15 @@ void check_against_reference(const wp::PoolOptions& options, const wp::Tensor<T,
   check_against_reference<T, L>(options, x.view());
 }
 
+/// Fails if the planner has stopped taking one of these paths, which would leave its kernels untested.
+inline void check_paths(const std::string& descriptions, std::initializer_list<const char*> paths) {
+  for (const char* path : paths) {
+    INFO(path);
+    const bool taken = descriptions.find(path) != std::string::npos;
+    CHECK(taken);
+  }
+}
+
 struct Geometry {
   wp::PoolOptions options;
   wp::Shape shape;

@@ -19,11 +19,17 @@ std::vector<Geometry> large_geometries() {
       {{.kind = max, .kernel = 4}, {1, 2, 20001}},
       {{.kind = max, .kernel = 2}, {1, 3, {50, 400}}},
       {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {1, 2, {70, 80}}},
+      {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {1, 70, {20, 21}}},
       {{.kind = max, .kernel = 3, .stride = 3, .padding = 1}, {1, 1, 9000}},
       {{.kind = max, .adaptive = 1}, {2, 300, {7, 7}}},
       {{.kind = max, .adaptive = 1}, {1, 3, {90, 101}}},
       {{.kind = max, .adaptive = {3, 5}}, {1, 2, {150, 161}}},
   };
+}
+
+void check_every_method(const std::string& plans, wp::Layout layout) {
+  check_paths(plans, {"direct, tiles", "rolling down the columns, tiles", "across channels, tiles", "along rows, tiles"});
+  if (layout == wp::nchw) check_paths(plans, {"direct over whole planes", "transposed"});
 }
 
 /// Where each element of a view lies.
@@ -47,6 +53,7 @@ std::vector<Index> offsets(const wp::View<T, L>& view) {
 TEMPLATE_TEST_CASE("pooling of random geometries matches the reference", "[pool]", ALL_FORMATS) {
   using T = typename TestType::Element;
   Random random(1);
+  std::string plans;
   for (int i = 0; i < 500; ++i) {
     const auto [options, shape] = random_geometry(random);
     auto x = random.tensor<T, TestType::layout>(shape);
@@ -54,23 +61,29 @@ TEMPLATE_TEST_CASE("pooling of random geometries matches the reference", "[pool]
       for (const float special : {not_a_number, -not_a_number, infinity, -infinity})
         x.data()[random.between(0, x.size() - 1)] = T(special);
     check_against_reference(options, x);
+    const wp::Pool<T, TestType::layout> pool(options);
+    if (!pool.check(shape)) plans += pool.describe(shape);
   }
+  check_every_method(plans, TestType::layout);
 }
 
 TEMPLATE_TEST_CASE("pooling over many tiles matches the reference on any number of threads", "[pool]",
                    ALL_FORMATS) {
   using T = typename TestType::Element;
   Random random(2);
+  std::string plans;
   for (auto [options, shape] : large_geometries()) {
     const auto x = random.tensor<T, TestType::layout>(shape);
     for (const wp::PoolKind kind : {max, avg_exclude_pad}) {
       options.kind = kind;
       check_against_reference(options, x);
       const wp::Pool<T, TestType::layout> pool(options);
+      plans += pool.describe(shape);
       for (BackwardsPool workers : {BackwardsPool{2}, BackwardsPool{64}})
         CHECK(same_bits(pool(x, {.executor = workers}), pool(x)));
     }
   }
+  check_every_method(plans, TestType::layout);
 }
 
 TEMPLATE_TEST_CASE("pooling reads and writes only its strided views", "[pool]", ALL_FORMATS) {

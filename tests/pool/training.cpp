@@ -58,10 +58,10 @@ Index count_wrong_gradients(const Values& got, const Values& want, const Values&
   return wrong;
 }
 
-/// For max, the input is full of ties, and may hold NaNs and infinities. Scratch starts full of NaN.
+/// For max, the input is full of ties, and may hold NaNs and infinities. Scratch starts full of NaN. Returns the plan.
 template <class T, wp::Layout L>
-void check_training(const wp::PoolOptions& options, const wp::Shape& shape, Random& random) {
-  if (wp::detail::check_pooling(options, shape)) return;  // no window fits
+std::string check_training(const wp::PoolOptions& options, const wp::Shape& shape, Random& random) {
+  if (wp::detail::check_pooling(options, shape)) return {};  // no window fits
   const wp::Pool<T, L> pool(options);
   INFO(describe(options, shape) + ": " + pool.describe_training(shape));
   const bool is_max = options.kind == max;
@@ -104,6 +104,7 @@ void check_training(const wp::PoolOptions& options, const wp::Shape& shape, Rand
   for (double& value : gradient) value = std::abs(value);
   CHECK(count_wrong_gradients<T>(flatten(dx.view), want,
                                  reference_backward(options, shape, input, gradient)) == 0);
+  return pool.describe_training(shape);
 }
 
 using Pool = wp::Pool<float, wp::nchw>;
@@ -135,11 +136,13 @@ Trained train(const wp::PoolOptions& options, const wp::Extents& size, const std
 TEMPLATE_TEST_CASE("argmax and backward of random geometries match the reference", "[training]",
                    ALL_FORMATS) {
   Random random(5);
+  std::string plans;
   for (int i = 0; i < 200; ++i) {
     auto [options, shape] = random_geometry(random);
     if (random.one_in(3)) options.kind = max;
-    check_training<typename TestType::Element, TestType::layout>(options, shape, random);
+    plans += check_training<typename TestType::Element, TestType::layout>(options, shape, random);
   }
+  check_paths(plans, {"argmax direct", "argmax separable", "backward direct", "backward separable"});
 }
 
 TEMPLATE_TEST_CASE("argmax and backward over many tiles match the reference", "[training]", F32Nhwc,

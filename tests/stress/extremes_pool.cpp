@@ -2,7 +2,7 @@
 // query throws exactly when its check refuses. Under UBSan, these tests also find any overflow on the way.
 #include <climits>
 
-#include "pool/opencl_plan.hpp"
+#include "pool/opencl/plan.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/data.hpp"
 #include "tests/support/pool.hpp"
@@ -122,7 +122,7 @@ void check_calls(Extremes& random, const wp::Pool<T, L>& pool, const wp::Shape& 
 /// What `opencl::Pool::check` works out once the buffers have passed, which needs no device.
 void check_launch(const wp::PoolOptions& options, const wp::Shape& input, const wp::Shape& output,
                   wp::Layout layout) {
-  const wp::detail::gpu::Plan plan{options, input.rank(), layout, "f32", 4};
+  const wp::detail::gpu::DevicePlan plan{options, input.rank(), layout, "f32", 4};
   const auto launch = plan.launch(input, {0, wp::dense_strides(input, layout), true},
                                   {0, wp::dense_strides(output, layout), true}, 256);
   CHECK(launch.job.items <= output.size());

@@ -34,6 +34,34 @@ using Square = Array<Vec, lanes>;
   return v;
 }
 
+// `largest` gives the largest in each lane, or NaN if any is.
+#if XSIMD_WITH_SSE2
+/// `at_least` keeps only its first operand's NaN. This makes `v` NaN wherever `a` or `b` is.
+[[gnu::always_inline]] inline Vec with_nans_of(Vec v, Vec a, Vec b) {
+#if XSIMD_WITH_AVX512F
+  return _mm512_mask_add_ps(v, _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q), a, b);
+#elif XSIMD_WITH_AVX
+  return _mm256_or_ps(v, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+#else
+  return _mm_or_ps(v, _mm_cmpunord_ps(a, b));
+#endif
+}
+
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b) {
+  a = in_register(a);
+  b = in_register(b);
+  return with_nans_of(at_least(a, b), a, b);
+}
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) {
+  b = in_register(b);
+  c = in_register(c);
+  return with_nans_of(at_least(a, at_least(b, c)), b, c);
+}
+#else
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b) { return xsimd::max(a, b); }
+[[gnu::always_inline]] inline Vec largest(Vec a, Vec b, Vec c) { return largest(a, largest(b, c)); }
+#endif
+
 /// The bits of |v|, which order as integers do, with infinity and then NaN on top.
 [[gnu::always_inline]] inline IntVec magnitude_bits(Vec v) {
   return xsimd::bitwise_cast<std::int32_t>(xsimd::abs(v));
@@ -66,6 +94,27 @@ using Square = Array<Vec, lanes>;
   return vdivq_f32(a, b);
 #else
   return a / b;
+#endif
+}
+
+[[gnu::always_inline]] inline Vec square_root(Vec v) {
+#ifdef WINOPOOL_NEON
+  return vsqrtq_f32(v);  // xsimd refines an estimate, which turns infinity into NaN
+#else
+  return xsimd::sqrt(v);
+#endif
+}
+
+[[gnu::always_inline]] inline IntVec load_bytes(const std::uint8_t* from) {
+#if defined(WINOPOOL_AVX512)
+  return _mm512_maskz_cvtepu8_epi32(first_lanes(lanes),
+                                    _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#elif defined(WINOPOOL_AVX2)
+  return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from)));
+#else
+  Array<std::int32_t, lanes> wide;
+  std::copy_n(from, lanes, wide.begin());
+  return IntVec::load_unaligned(wide.begin());
 #endif
 }
 
@@ -106,11 +155,8 @@ template <class Merge>
 template <class Merge>
 [[gnu::always_inline]] inline Vec merge_rows(const Square& rows, const Merge& merge) {
   Square parts;
-  WINOPOOL_UNROLL
-  for (Index i = 0; i < lanes; ++i) parts[i] = rows[i];
-  WINOPOOL_UNROLL
-  for (Index i = 0; i < lanes - 1; ++i)
-    parts[i] = halve(parts[2 * i % lanes], parts[(2 * i + 1) % lanes], merge);
+  unrolled<lanes>([&](Index i) WINOPOOL_INLINE { parts[i] = rows[i]; });
+  unrolled<lanes - 1>([&](Index i) WINOPOOL_INLINE { parts[i] = halve(parts[2 * i % lanes], parts[(2 * i + 1) % lanes], merge); });
   return parts[lanes - 2];
 }
 

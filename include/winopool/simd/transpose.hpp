@@ -41,9 +41,7 @@ template <Element T>
     from = gathered.begin();
     row_stride = lanes;
   }
-  WINOPOOL_UNROLL
-  for (Index row = 0; row < lanes; ++row)
-    square[row] = row < rows ? load_vec(from + row * row_stride, columns) : Vec(0);
+  unrolled<lanes>([&](Index row) WINOPOOL_INLINE { square[row] = row < rows ? load_vec(from + row * row_stride, columns) : Vec(0); });
 }
 
 template <Element T>
@@ -69,14 +67,11 @@ template <Element T>
     WINOPOOL_UNROLL
     for (Index row = 0; row < lanes; ++row, from += row_stride) square[row] = load_vec(from);
   } else if (step == 1 && columns == lanes) {
-    WINOPOOL_UNROLL
-    for (Index row = 0; row < lanes; ++row)
-      square[row] = row < rows ? load_vec(from + row * row_stride) : Vec(0);
+    unrolled<lanes>([&](Index row) WINOPOOL_INLINE { square[row] = row < rows ? load_vec(from + row * row_stride) : Vec(0); });
   } else {
     Square in_memory;
     load_ragged(in_memory, from, row_stride, rows, step, columns);
-    WINOPOOL_UNROLL
-    for (Index row = 0; row < lanes; ++row) square[row] = in_memory[row];
+    unrolled<lanes>([&](Index row) WINOPOOL_INLINE { square[row] = in_memory[row]; });
   }
   return square;
 }
@@ -89,8 +84,7 @@ template <Element T>
     for (Index row = 0; row < lanes; ++row, to += row_stride) store_vec(to, square[row]);
   } else {
     Square in_memory;
-    WINOPOOL_UNROLL
-    for (Index row = 0; row < lanes; ++row) in_memory[row] = square[row];
+    unrolled<lanes>([&](Index row) WINOPOOL_INLINE { in_memory[row] = square[row]; });
     store_ragged(to, row_stride, rows, step, columns, in_memory);
   }
 }

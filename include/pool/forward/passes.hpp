@@ -1,16 +1,13 @@
 // Pools one tile whose channels lie side by side. A plane of NCHW is such a tile, with one channel.
 #pragma once
 
-#include "pool/plan.hpp"
+#include "pool/forward/plan.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-/// A range of positions on each axis.
-using Region = Array<Range, max_rank>;
-
 /// Pixels in a tensor or in scratch, addressed by their positions in the tensor.
 template <class Pointer>
-struct Patch {
+struct PlacedPixels {
   Pointer data;
   Volume step;
   Volume origin = {};  ///< the position of `data`
@@ -29,7 +26,7 @@ struct Stretch {
 };
 
 /// The stretch that starts at `outputs.begin`, on an axis with this step in memory.
-[[gnu::noinline]] inline Stretch stretch(const Plan& plan, Index axis, Range outputs, Index step) {
+[[gnu::noinline]] inline Stretch stretch(const ForwardPlan& plan, Index axis, Range outputs, Index step) {
   const PoolAxis& along = plan.axes[axis];
   const Reach reach = along.reach(outputs.begin);
   return {
@@ -46,7 +43,7 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
 
 /// Gives the group the windows of `outputs`. If it `divides`, `others` is the other axes' part of the
 /// divisor.
-[[gnu::noinline]] inline void enrol(Group& group, const Plan& plan, Index axis, Range outputs, bool divides,
+[[gnu::noinline]] inline void enrol(Group& group, const ForwardPlan& plan, Index axis, Range outputs, bool divides,
                                     float others) {
   const Index origin = plan.axes[axis].reach(outputs.begin).first;
   group.outputs.count = outputs.size();
@@ -61,10 +58,10 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
 /// Reduces along one axis, and over `layers` too. The job points at the first output and its first tap, and
 /// `step` gives that axis's steps. Height takes the job's loop over rows, and width its loop over pixels.
 /// Width comes last, so it alone divides.
-[[gnu::noinline]] inline void sweep(const Plan& plan, Index axis, Range outputs, Job job, Loop step,
+[[gnu::noinline]] inline void sweep(const ForwardPlan& plan, Index axis, Range outputs, FoldJob job, Loop step,
                                     Edge layers) {
   const PoolAxis& along = plan.axes[axis];
-  const Job start = job;
+  const FoldJob start = job;
   const bool divides = axis == 2;
   const Index origin = along.covered(outputs).begin;
   job.join_pixels();
@@ -91,18 +88,18 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
 }
 
 /// One worker's passes. It remembers what its band is padded for, since most tiles are alike.
-class Passes {
+class ForwardPasses {
  public:
   /// `ahead` is what the first pass prefetches.
-  Passes(const Plan& plan, const Kernels& kernels, const Buffers& buffers, Taps ahead)
+  ForwardPasses(const ForwardPlan& plan, const FoldKernels& kernels, const Buffers& buffers, Taps ahead)
       : plan_(plan), kernels_(kernels), band_(buffers.band), divisors_(buffers.divisors), ahead_(ahead) {}
 
   /// `planes` repeats the tile over several channels of NCHW, for the methods that need no band.
-  [[gnu::noinline]] void pool(const Patch<Source>& x, const Patch<Target>& y, const Region& tile,
+  [[gnu::noinline]] void pool(const PlacedPixels<Source>& x, const PlacedPixels<Target>& y, const Area& tile,
                               Index channels, Loop planes = {}) {
     for (Index z = tile[0].begin; z < tile[0].end; ++z) {
       const Stretch depth = stretch(plan_, 0, {z, z + 1}, x.step[0]);
-      const Job job{.kernels = &kernels_,
+      const FoldJob job{.kernels = &kernels_,
                     .from = x.at(depth.first, x.origin[1], x.origin[2]),
                     .to = y.at(z, tile[1].begin, tile[2].begin),
                     .rows = {tile[1].size(), x.step[1], y.step[1]},
@@ -126,7 +123,7 @@ class Passes {
  private:
   /// Narrows a job along height (1) or width (2), from all of `outputs` to the stretch that starts at `next`,
   /// and moves `next` past it. The job's input points at position `origin`. Returns the stretch's taps.
-  Edge narrow(Job& job, Index axis, Index& next, Range outputs, Index origin) const {
+  Edge narrow(FoldJob& job, Index axis, Index& next, Range outputs, Index origin) const {
     Loop& loop = axis == 1 ? job.rows : job.pixels;
     const Stretch alike = stretch(plan_, axis, {next, outputs.end}, loop.from);
     job.from = job.from + (alike.first - origin) * loop.from;
@@ -137,27 +134,27 @@ class Passes {
     return alike.taps;
   }
 
-  void direct(const Job& job, const Volume& origin, Edge depth, const Region& tile) const {
+  void direct(const FoldJob& job, const Volume& origin, Edge depth, const Area& tile) const {
     for (Index y = tile[1].begin; y < tile[1].end;) {
-      Job rows = job;
+      FoldJob rows = job;
       const Edge height = narrow(rows, 1, y, tile[1], origin[1]);
       for (Index x = tile[2].begin; x < tile[2].end;) {
-        Job part = rows;
+        FoldJob part = rows;
         const Edge width = narrow(part, 2, x, tile[2], origin[2]);
         fold(part, {{depth, height, width}});
       }
     }
   }
 
-  void roll(Job job, const Volume& origin, Edge depth, const Region& tile) const {
+  void roll(FoldJob job, const Volume& origin, Edge depth, const Area& tile) const {
     const Range rows = plan_.axes[1].covered(tile[1]);
     const Index top = plan_.axes[1].start(tile[1].begin);
     Descent descent;
     descent.present = {rows.begin - top, rows.end - top};
     job.from = job.from + (rows.begin - origin[1]) * job.rows.from;
     for (Index x = tile[2].begin; x < tile[2].end;) {
-      Job part = job;
-      const TapList taps(Box{{Edge{}, depth, narrow(part, 2, x, tile[2], origin[2])}});
+      FoldJob part = job;
+      const TapList taps(TapBox{{Edge{}, depth, narrow(part, 2, x, tile[2], origin[2])}});
       if (plan_.kind != PoolKind::max)
         write_divisors(descent.divisors.begin(), 1, tile[1], 1, part.finish.divisor.count());
       part.join_pixels();
@@ -182,7 +179,7 @@ class Passes {
   }
 
   /// Reduces depth and height, for every column that the tile reads.
-  void fill_band(Job job, const Volume& origin, Edge depth, const Region& tile) {
+  void fill_band(FoldJob job, const Volume& origin, Edge depth, const Area& tile) {
     const Range columns = plan_.axes[2].covered(tile[2]);
     job.to = band_ + (plan_.method == Method::rows ? pad_band(tile[2], job.run) : 0);
     if (columns.size() == 0) return;
@@ -222,15 +219,15 @@ class Passes {
   }
 
   /// Reduces width, from the band to the output of `whole`.
-  void reduce_band(const Job& whole, const Region& tile) const {
+  void reduce_band(const FoldJob& whole, const Area& tile) const {
     const Index channels = whole.run;
     const TapList taps =
         plan_.method == Method::rows
             ? build_pyramid(whole.rows.count, plan_.axes[2].spanned(tile[2]).size(), channels)
-            : TapList(Box{{Edge{0}}});
+            : TapList(TapBox{{Edge{0}}});
     for (Index row = 0; row < whole.rows.count;) {
       const Stretch alike = divided_alike({tile[1].begin + row, tile[1].end});
-      const Job job{
+      const FoldJob job{
           .kernels = kernels_.rest,
           .from = band_ + row * plan_.pitch,
           .to = whole.to + row * whole.rows.to,
@@ -247,7 +244,7 @@ class Passes {
   }
 
   /// For a band that holds its padding, so that all the pixels of a row take the same taps.
-  void reduce_rows(Job job, Loop pixels, Taps taps) const {
+  void reduce_rows(FoldJob job, Loop pixels, Taps taps) const {
     job.finish.divisors = divisors_;
     job.pixels = pixels;
     if (job.run == 1 && pixels.to == 1 && can_halve(pixels.from, pixels.count))
@@ -275,8 +272,8 @@ class Passes {
     return taps;
   }
 
-  const Plan& plan_;
-  const Kernels& kernels_;
+  const ForwardPlan& plan_;
+  const FoldKernels& kernels_;
   Target band_;
   float* divisors_;
   Taps ahead_;

@@ -6,12 +6,11 @@
 #include <numeric>
 
 #include "pool/argmax.hpp"
-#include "winopool/simd/lanes.hpp"
+#include "pool/common/tile.hpp"
 
-namespace winopool::detail::inline WINOPOOL_ISA::training {
+namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 // These were measured on Zen 3, over the layers in bench/layers/pool.csv.
-inline constexpr Index strip = 4 * lanes;    ///< channels in flight
 inline constexpr Index tile_floats = 16384;  ///< in each of a worker's two buffers
 inline constexpr Index row_floats = 49152;   ///< the same, where the tile would lose its whole rows
 inline constexpr Index halos_per_tile = 2;   ///< at least, since neighbours both work on a halo
@@ -21,21 +20,7 @@ inline constexpr double narrow_pass_cost =
 
 enum class Direction { forward, backward };
 
-using Region = Array<Range, max_rank>;
-
-/// Some channels of one image, over a region.
-struct Tile {
-  Index image;
-  Range channels;
-  Region region;
-
-  [[nodiscard]] Tile over(const Region& other) const { return {image, channels, other}; }
-  [[nodiscard]] Index size() const {
-    return channels.size() * region[0].size() * region[1].size() * region[2].size();
-  }
-};
-
-struct Plan {
+struct TrainingPlan {
   Direction direction;
   PoolKind kind;
   Layout layout;
@@ -46,7 +31,7 @@ struct Plan {
   Index slab = 1;    ///< channels in a tile
   Volume tile = {};  ///< targets in a tile
 
-  [[gnu::noinline]] Plan(Direction way, const PoolOptions& options, const Shape& input, Layout input_layout)
+  [[gnu::noinline]] TrainingPlan(Direction way, const PoolOptions& options, const Shape& input, Layout input_layout)
       : direction(way),
         kind(options.kind),
         layout(input_layout),
@@ -68,17 +53,13 @@ struct Plan {
   }
 
   /// Tiles are numbered in memory order.
-  [[nodiscard]] Tile tile_at(Index number) const {
-    const auto next = [&](Index size, Index total) -> Range {
-      const Index count = ceil_div(total, size);
-      const Index begin = std::exchange(number, number / count) % count * size;
-      return {begin, std::min(begin + size, total)};
-    };
-    Tile result{};
-    if (layout == nhwc) result.channels = next(slab, shape.channels);
-    for (Index axis = max_rank - 1; axis >= 0; --axis) result.region[axis] = next(tile[axis], targets(axis));
-    if (layout == nchw) result.channels = next(slab, shape.channels);
-    result.image = number;
+  [[nodiscard]] PoolTile tile_at(Index number) const {
+    Digits digits(number);
+    PoolTile result{};
+    if (layout == nhwc) result.channels = digits.next_block(shape.channels, slab);
+    for (Index axis = max_rank - 1; axis >= 0; --axis) result.region[axis] = digits.next_block(targets(axis), tile[axis]);
+    if (layout == nchw) result.channels = digits.next_block(shape.channels, slab);
+    result.image = digits.rest();
     return result;
   }
 
@@ -178,7 +159,7 @@ struct Fan {
   Range sources = {};
 
   /// Does nothing if the last tile had the same targets.
-  void aim(const Plan& plan, Direction direction, Index axis, Range wanted) {
+  void aim(const TrainingPlan& plan, Direction direction, Index axis, Range wanted) {
     if (wanted.begin == targets.begin && wanted.end == targets.end) return;
     targets = wanted;
     const Index unit = plan.kind == PoolKind::max ? label_unit(plan.axes, axis) : 0;
@@ -240,4 +221,4 @@ struct Fan {
   }
 };
 
-}  // namespace winopool::detail::inline WINOPOOL_ISA::training
+}  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

@@ -2,13 +2,13 @@
 // windows.
 #pragma once
 
-#include "pool/formats.hpp"
+#include "pool/forward/formats.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 /// Goes down `n` vectors of a job's run, from its element `first`.
 template <class F, Index n, class List>
-[[gnu::always_inline]] inline void descend(const Job& job, Source source, Target to, Index first,
+[[gnu::always_inline]] inline void descend(const FoldJob& job, Source source, Target to, Index first,
                                            const List& taps, const Descent& descent) {
   const Loop rows = job.rows;
   const Range present = descent.present;
@@ -36,7 +36,7 @@ template <class F, Index n, class List>
 /// Windows three rows tall at stride 1, for one pixel's run of a vector or more. It folds each input row
 /// once, and keeps the last two results in registers.
 template <class F>
-void fold_rolling(const Job& job, Source from, Target to, Taps taps, const Descent* descent) {
+void fold_rolling(const FoldJob& job, Source from, Target to, Taps taps, const Descent* descent) {
   const Index run = job.run;
   const auto cover = [&](const auto& list) WINOPOOL_INLINE {
     Index next = 0;
@@ -54,7 +54,7 @@ void fold_rolling(const Job& job, Source from, Target to, Taps taps, const Desce
 /// Van Herk's method, for runs of a vector or more. Each window is a suffix of the taps before a pivot and a
 /// prefix of those after it, so it costs three merges at any width.
 template <class F>
-void fold_group(const Job& job, Source source, Target to, const Group* group) {
+void fold_group(const FoldJob& job, Source source, Target to, const Group* group) {
   constexpr Index n = F::vectors;
   const Index run = job.run;
   const Loop inner = job.inner();

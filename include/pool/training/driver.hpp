@@ -8,24 +8,24 @@
 #include <algorithm>
 #include <optional>
 
-#include "pool/staging.hpp"
-#include "pool/sweep.hpp"
+#include "pool/training/staging.hpp"
+#include "pool/training/sweep.hpp"
 #include "winopool/executor.hpp"
 
-namespace winopool::detail::inline WINOPOOL_ISA::training {
+namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 /// A worker's scratch, and the passes that move a tile between its two buffers.
-class Passes {
+class TrainingPasses {
  public:
-  using Kernel = void (*)(const Row&);
+  using RowKernel = void (*)(const TargetRow&);
   /// One for a pass that takes in the width, and one for any other.
-  struct Kernels {
-    Kernel with_width;
-    Kernel without;
+  struct RowKernels {
+    RowKernel with_width;
+    RowKernel without;
   };
 
-  [[gnu::noinline]] Passes(const Plan& plan, Arena& arena) : plan_(plan) {
-    for (Target* buffer : {&front_, &back_}) {
+  [[gnu::noinline]] TrainingPasses(const TrainingPlan& plan, Arena& arena) : plan_(plan) {
+    for (TargetPixels* buffer : {&front_, &back_}) {
       buffer->values = arena.take<float>(plan.buffer_floats() + lanes);
       buffer->labels =
           arena.take<std::int32_t>(plan.kind == PoolKind::max ? plan.buffer_floats() + lanes : 0);
@@ -36,14 +36,14 @@ class Passes {
     lines_ = arena.take<Tap>(capped_product(plan.extent(0), plan.extent(1)));
   }
 
-  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] const TrainingPlan& plan() const { return plan_; }
   /// The buffer that holds the sources before `run`, and the targets after it.
-  [[nodiscard]] const Target& front() const { return front_; }
+  [[nodiscard]] const TargetPixels& front() const { return front_; }
   [[nodiscard]] float* spare() const { return back_.values; }
   void read_labels_from(const std::uint8_t* record) { record_ = record; }
 
   /// Links a tile's targets to their sources, and returns those.
-  [[gnu::noinline]] Tile aim(Direction direction, const Tile& targets) {
+  [[gnu::noinline]] PoolTile aim(Direction direction, const PoolTile& targets) {
     Fans& fans = direction == Direction::forward ? forward_ : backward_;
     for (Index axis = 0; axis < max_rank; ++axis)
       fans[axis].aim(plan_, direction, axis, targets.region[axis]);
@@ -52,11 +52,11 @@ class Passes {
 
   /// Divides each output's gradient by its window's whole divisor, into the front buffer. The gradients are
   /// there too, unless they are given.
-  [[gnu::noinline]] void share_out(const Tile& outputs, const std::optional<Source>& gradients) {
-    const Source from = gradients.value_or(dense(front_, outputs));
+  [[gnu::noinline]] void share_out(const PoolTile& outputs, const std::optional<SourcePixels>& gradients) {
+    const SourcePixels from = gradients.value_or(dense(front_, outputs));
     const Index channels = outputs.channels.size();
     float* to = back_.values;
-    pooling::Divisor divisor = 1;
+    Divisor divisor = 1;
     for (Index z = 0; z < outputs.region[0].size(); ++z)
       for (Index y = 0; y < outputs.region[1].size(); ++y)
         for (Index x = 0; x < outputs.region[2].size(); ++x, to += channels) {
@@ -74,8 +74,8 @@ class Passes {
   }
 
   /// From a tile's sources to its targets. Each of those is in the front buffer, unless it is given.
-  [[gnu::noinline]] void run(Direction direction, Kernels kernels, Tile tile, std::optional<Source> from,
-                             const std::optional<Target>& to) {
+  [[gnu::noinline]] void run(Direction direction, RowKernels kernels, PoolTile tile, std::optional<SourcePixels> from,
+                             const std::optional<TargetPixels>& to) {
     const bool forward = direction == Direction::forward;
     const Fans& fans = forward ? forward_ : backward_;
     Array<Range, max_rank> order{Range{0, max_rank}};
@@ -91,17 +91,17 @@ class Passes {
  private:
   using Fans = Array<Fan, max_rank>;
 
-  static Target dense(const Target& buffer, const Tile& tile) {
+  static TargetPixels dense(const TargetPixels& buffer, const PoolTile& tile) {
     const Index row = tile.region[2].size() * tile.channels.size();
     return {buffer.values, buffer.labels, {tile.region[1].size() * row, row, tile.channels.size()}};
   }
 
   /// Reduces some axes, and moves `tile` from their sources to their targets.
-  [[gnu::noinline]] void pass(Kernel kernel, const Fans& fans, Range axes, Tile& tile,
-                              const std::optional<Source>& from, const std::optional<Target>& to) {
-    Row row{.from = from.value_or(dense(front_, tile)), .width = fans[2], .channels = tile.channels.size()};
+  [[gnu::noinline]] void pass(RowKernel kernel, const Fans& fans, Range axes, PoolTile& tile,
+                              const std::optional<SourcePixels>& from, const std::optional<TargetPixels>& to) {
+    TargetRow row{.from = from.value_or(dense(front_, tile)), .width = fans[2], .channels = tile.channels.size()};
     for (Index axis = axes.begin; axis < axes.end; ++axis) tile.region[axis] = fans[axis].targets;
-    const Target target = to.value_or(dense(back_, tile));
+    const TargetPixels target = to.value_or(dense(back_, tile));
     Link one_tap{.count = 1};
     Mark no_mark;
     if (!axes.contains(2)) {  // so a whole row is like one pixel
@@ -135,9 +135,9 @@ class Passes {
     std::swap(front_, back_);
   }
 
-  const Plan& plan_;
-  Target front_{};
-  Target back_{};
+  const TrainingPlan& plan_;
+  TargetPixels front_{};
+  TargetPixels back_{};
   Fans forward_;
   Fans backward_;
   Tap* lines_;
@@ -145,12 +145,12 @@ class Passes {
 };
 
 /// A plan's tiles, shared among threads.
-class Schedule {
+class TrainingSchedule {
  public:
-  Schedule(const Plan& plan, Index threads)
+  TrainingSchedule(const TrainingPlan& plan, Index threads)
       : plan_(plan), workers_(std::min(useful_workers(plan.cycles, threads), plan.tiles())) {
     Arena arena;
-    const Passes sized(plan_, arena);
+    const TrainingPasses sized(plan_, arena);
     worker_bytes_ = workers_ > 0 ? arena.used() : 0;
   }
 
@@ -167,14 +167,14 @@ class Schedule {
     const Scratch scratch(workspace, worker_bytes_, workers_);
     executor.run(workers_, [&](int worker) {
       Arena arena(scratch[worker]);
-      Passes passes(plan_, arena);
+      TrainingPasses passes(plan_, arena);
       const Range tiles = share(plan_.tiles(), workers_, worker);
       for (Index number = tiles.begin; number < tiles.end; ++number) body(passes, plan_.tile_at(number));
     });
   }
 
  private:
-  Plan plan_;
+  TrainingPlan plan_;
   Index workers_;
   Index worker_bytes_;
 };
@@ -182,7 +182,7 @@ class Schedule {
 /// A tile where it lies in its tensor, if the kernel can work on it there. One that must be `dense` has the
 /// steps of scratch, which labels and passes without the width rely on.
 template <Layout L, class T, class Float = std::conditional_t<std::is_const_v<T>, const float, float>>
-std::optional<Patch<Float>> in_place(const Grid<T>& tensor, const Tile& tile, bool dense) {
+std::optional<LabelledPixels<Float>> in_place(const Grid<T>& tensor, const PoolTile& tile, bool dense) {
   if constexpr (L == nhwc && std::same_as<T, Float>) {
     if (tile.channels.size() % lanes == 0 && tile.size() > 0 && (!dense || is_dense(tile, tensor.stride)))
       return {{tensor.at(tile.image, tile.channels.begin, 0, 0, 0) + offset_of(tile.region, tensor.stride),
@@ -193,17 +193,17 @@ std::optional<Patch<Float>> in_place(const Grid<T>& tensor, const Tile& tile, bo
 
 /// Reduces each of a tile's windows, into the front buffer unless a place is given.
 template <template <bool> class R, Layout L, class T>
-void reduce_windows(Passes& passes, const Grid<const T>& x, const Tile& outputs,
-                    const std::optional<Target>& to) {
-  const Tile inputs = passes.aim(Direction::forward, outputs);
-  const std::optional<Source> from = in_place<L>(x, inputs, false);
+void reduce_windows(TrainingPasses& passes, const Grid<const T>& x, const PoolTile& outputs,
+                    const std::optional<TargetPixels>& to) {
+  const PoolTile inputs = passes.aim(Direction::forward, outputs);
+  const std::optional<SourcePixels> from = in_place<L>(x, inputs, false);
   if (!from) stage<L>(x, inputs, passes.front().values);
-  passes.run(Direction::forward, {sweep<R<true>>, sweep<R<false>>}, inputs, from, to);
+  passes.run(Direction::forward, {sweep_row<R<true>>, sweep_row<R<false>>}, inputs, from, to);
 }
 
 /// Replaces each vector in the front buffer by `combine` of it and the same part of a tensor.
 template <Layout L, class T, class Combine>
-void combine_with(const Passes& passes, const Grid<const T>& tensor, const Tile& tile,
+void combine_with(const TrainingPasses& passes, const Grid<const T>& tensor, const PoolTile& tile,
                   const Combine& combine) {
   float* const values = passes.front().values;
   float* const others = passes.spare();
@@ -213,9 +213,9 @@ void combine_with(const Passes& passes, const Grid<const T>& tensor, const Tile&
 }
 
 template <Layout L, class T>
-void forward(Passes& passes, const Tile& outputs, const View<const T, L>& x, const View<T, L>& y,
+void forward_with_argmax(TrainingPasses& passes, const PoolTile& outputs, const View<const T, L>& x, const View<T, L>& y,
              std::byte* record) {
-  const std::optional<Target> to = in_place<L>(Grid<T>(y), outputs, true);
+  const std::optional<TargetPixels> to = in_place<L>(Grid<T>(y), outputs, true);
   reduce_windows<Winner, L>(passes, Grid<const T>(x), outputs, to);
   if (!to) stage<L>(Grid<T>(y), outputs, passes.front().values);
   stage_labels(passes.plan(), record, outputs, passes.front().labels);
@@ -233,42 +233,42 @@ struct Gradients {
 
 /// Fetches the labels of some outputs, and returns the kernels that route gradients by them.
 template <class Byte>  // a template, so that its kernels are compiled only on use
-Passes::Kernels fetch_labels(Passes& passes, Byte* record, const Tile& outputs) {
-  const Plan& plan = passes.plan();
-  if constexpr (reads_record) {
+TrainingPasses::RowKernels fetch_labels(TrainingPasses& passes, Byte* record, const PoolTile& outputs) {
+  const TrainingPlan& plan = passes.plan();
+  if constexpr (isa.widens_bytes) {
     const Volume stride = record_strides(plan);
     if (!plan.separable && label_bytes(plan.axes) == 1 && outputs.channels.size() % lanes == 0 &&
         outputs.size() > 0 && is_dense(outputs, stride)) {
       passes.read_labels_from(reinterpret_cast<const std::uint8_t*>(record) + record_offset(plan, outputs) +
                               offset_of(outputs.region, stride));
-      return {sweep<Winnings<reads_record>>, nullptr};
+      return {sweep_row<Winnings<isa.widens_bytes>>, nullptr};
     }
   }
   stage_labels(plan, record, outputs, passes.front().labels);
-  return {sweep<Winnings<false>>, sweep<SharedWinnings>};
+  return {sweep_row<Winnings<false>>, sweep_row<SharedWinnings>};
 }
 
 /// L2's gradient is x times the sum of dy / y over the windows of x, with y found again in f32.
 template <Layout L, class T>
-void backward(Passes& passes, const Tile& inputs, const Gradients<T, L>& call) {
+void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T, L>& call) {
   const Grid<const T> dy(call.dy);
   const Grid<T> dx(call.dx);
   const bool is_max = passes.plan().kind == PoolKind::max;
   const bool is_l2 = passes.plan().kind == PoolKind::l2;
-  const Tile outputs = passes.aim(Direction::backward, inputs);
-  std::optional<Source> from = is_l2 ? std::nullopt : in_place<L>(dy, outputs, is_max);
-  const std::optional<Target> to = is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs, false);
+  const PoolTile outputs = passes.aim(Direction::backward, inputs);
+  std::optional<SourcePixels> from = is_l2 ? std::nullopt : in_place<L>(dy, outputs, is_max);
+  const std::optional<TargetPixels> to = is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs, false);
   if (is_l2) {
     reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
     combine_with<L>(passes, dy, outputs, [](Vec squares, Vec gradient) {
-      return xsimd::select(squares == Vec(0), Vec(0), quotient(gradient, pooling::square_root(squares)));
+      return xsimd::select(squares == Vec(0), Vec(0), quotient(gradient, square_root(squares)));
     });
   } else if (!from) {
     stage<L>(dy, outputs, passes.front().values);
   }
   if (!is_max && !is_l2) passes.share_out(outputs, std::exchange(from, std::nullopt));
-  const Passes::Kernels kernels =
-      is_max ? fetch_labels(passes, call.record, outputs) : Passes::Kernels{sweep<Shares>, sweep<Shares>};
+  const TrainingPasses::RowKernels kernels =
+      is_max ? fetch_labels(passes, call.record, outputs) : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>};
   passes.run(Direction::backward, kernels, outputs, from, to);
   if (is_l2)  // an input that no window covers has no gradient, even if it is not finite
     combine_with<L>(passes, Grid<const T>(call.x), inputs,
@@ -278,4 +278,4 @@ void backward(Passes& passes, const Tile& inputs, const Gradients<T, L>& call) {
   if (!to) stage<L>(dx, inputs, passes.front().values);
 }
 
-}  // namespace winopool::detail::inline WINOPOOL_ISA::training
+}  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

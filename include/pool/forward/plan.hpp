@@ -4,10 +4,8 @@
 
 #include <string>
 
-#include "pool/fold.hpp"
-#include "pool/geometry.hpp"
-#include "winopool/detail/memory.hpp"
-#include "winopool/executor.hpp"
+#include "pool/forward/fold.hpp"
+#include "pool/common/geometry.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
@@ -27,16 +25,25 @@ inline constexpr double group_cost = 2;  ///< keeping a suffix and merging it ba
 // These were measured on Zen 3, over the layers in bench/layers/pool.csv.
 inline constexpr double bytes_per_cycle = 16;  ///< from the shared cache
 inline constexpr Index tile_bytes = 16384;     ///< in a band or a transposed tile: half of an L1 cache
-inline constexpr Index streamed_elements =
-    16384;                                     ///< in a tile without scratch: enough to pay for its set-up
+inline constexpr Index streamed_elements = 16384;  ///< in a tile without scratch, to pay for its set-up
 inline constexpr Index prefetch_bytes = 2048;  ///< how far ahead, in inputs that come from main memory
 inline constexpr Index rolled_rows = 16;       ///< in a tile of a tall map, which reads two more
 inline constexpr Index most_workers = 64;      ///< that a large input should keep busy
 inline constexpr Index most_streams = 16;      ///< runs of memory that the hardware prefetches at once
-
-/// The outputs in an NCHW row that pay for its set-up. NEON's strips are too short, by the model of Neoverse
-/// N1.
-inline constexpr Index long_row = isa.name == "NEON" ? 2 * strip : strip;
+inline constexpr Index uncached_bytes = 16 * isa.l2_bytes;  ///< an input that comes from main memory
+inline constexpr Index most_transposed_bytes = 2 * isa.l2_bytes;  ///< in a tile
+inline constexpr Index long_row = isa.long_row_strips * strip;  ///< outputs that pay for an NCHW row's set-up
+inline constexpr Index narrow_slab = 4 * strip;  ///< channels: fewer stream badly
+inline constexpr Index wide_slab = 8 * strip;  ///< channels: with more, each tap is a stream of its own
+inline constexpr Index grouped_slab = 2 * strip;  ///< the fewest channels in a band that `Group`s fill
+inline constexpr Index big_tile = 4 * streamed_elements;  ///< inputs: enough for a worker of their own
+inline constexpr Index steep_shrink = 16 * lanes;  ///< inputs to an output, from which transposing never pays
+inline constexpr Index widest_rolled = 5;  ///< taps in a row of a rolled window
+inline constexpr Index deepest_rolled = 3;  ///< its layers, where channels are few
+inline constexpr Index widest_band = 4;  ///< in input widths, padding included
+/// Neighbouring tiles both work on the input that they share, so along each axis a tile is this many windows long.
+inline constexpr Volume windows_per_tile{4, 8, 16};
+inline constexpr Index windows_per_split_band = 4;  ///< the same along the width, when workers need tiles
 
 /// A pyramid level holds, at every pixel, the merge of this many taps of the level below.
 inline constexpr Index radix = 6;
@@ -66,7 +73,7 @@ struct Buffers {
   Target output;
 };
 
-struct Plan {
+struct ForwardPlan {
   PoolKind kind;
   Layout layout;
   Shape shape;
@@ -76,8 +83,7 @@ struct Plan {
   Index vector;         ///< elements in a vector of those
 
   Method method = Method::direct;
-  bool transposed =
-      false;         ///< NCHW tiles are turned channels-last on their way in, and back on their way out
+  bool transposed = false;  ///< NCHW tiles are turned channels-last on their way in, and back again
   Index slab = 1;    ///< channels in a tile that lie side by side
   Index stack = 1;   ///< channels in a tile that lie in planes of their own
   Volume tile = {};  ///< outputs in a tile
@@ -86,7 +92,7 @@ struct Plan {
   bool prefetches = false;
   double cost = 0;  ///< of one vector of outputs
 
-  [[gnu::noinline]] Plan(const PoolOptions& options, const Shape& input, Layout input_layout, Index bytes)
+  [[gnu::noinline]] ForwardPlan(const PoolOptions& options, const Shape& input, Layout input_layout, Index bytes)
       : kind(options.kind),
         layout(input_layout),
         shape(input),
@@ -98,13 +104,14 @@ struct Plan {
       choose_lanes(may_transpose);
       choose_method();
       choose_tile();
-      if (!transposed || transposed_size() * partial_bytes <= 2 * isa.l2_bytes) break;
+      if (!transposed || transposed_size() * partial_bytes <= most_transposed_bytes) break;
     }
-    prefetches = !transposed && method != Method::rolling && shape.size() * bytes > 16 * isa.l2_bytes;
+    prefetches = !transposed && method != Method::rolling && shape.size() * bytes > uncached_bytes;
   }
 
   [[nodiscard]] bool banded() const { return method == Method::pixels || method == Method::rows; }
   [[nodiscard]] Index taps(Index axis) const { return std::min(axes[axis].kernel, axes[axis].input); }
+  [[nodiscard]] Index taps() const { return taps(0) * taps(1) * taps(2); }
   [[nodiscard]] Index tiles(Index axis) const { return ceil_div(axes[axis].output, tile[axis]); }
   [[nodiscard]] Index tiles() const {
     return shape.batch * ceil_div(shape.channels, slab * stack) * tiles(0) * tiles(1) * tiles(2);
@@ -164,7 +171,7 @@ struct Plan {
     const PoolAxis& height = axes[1];
     const PoolAxis& width = axes[2];
     if (kind == PoolKind::l2 || height.uneven || height.kernel != Descent::height || height.stride != 1 ||
-        height.dilation != 1 || taps(2) > 5 || taps(0) > (channels < strip ? 3 : 1))
+        height.dilation != 1 || taps(2) > widest_rolled || taps(0) > (channels < strip ? deepest_rolled : 1))
       return false;
     // The columns that touch the padding go one pixel at a time.
     return channels >= strip ||
@@ -177,45 +184,53 @@ struct Plan {
     slab = layout == nhwc ? shape.channels : 1;
     if (layout == nhwc) return;
     const Index outputs = axes[0].output * axes[1].output * width.output;
-    if (outputs == 1 && taps(0) * taps(1) * taps(2) >= lanes) method = Method::planes;
+    if (outputs == 1 && taps() >= lanes) method = Method::planes;
     const bool long_rows = !width.uneven && (width.stride == 1 ? width.output >= long_row
                                                                : can_halve(width.stride, width.output));
     // Where there are few outputs, their lanes matter less than transposing the whole input costs.
-    const bool shrinks = shape.spatial.volume() >= 16 * lanes * outputs && width.input >= strip;
+    const bool shrinks = shape.spatial.volume() >= steep_shrink * outputs && width.input >= strip;
     transposed = may_transpose && method != Method::planes && !long_rows && !shrinks && !row_fills_lanes() &&
                  2 * shape.channels >= vector;
     if (transposed) slab = width.stride == 1 ? vector : std::min(strip, round_up(shape.channels, vector));
   }
 
-  void choose_method() {
+  /// With stride, each narrow pixel takes a vector to itself.
+  [[nodiscard]] double waste() const { return axes[2].stride > 1 ? std::max(real(vector) / real(slab), 1.0) : 1; }
+
+  [[nodiscard]] double separable_cost() const {
+    const double columns = real(axes[2].input) / real(axes[2].output);
+    return columns * (sweep_cost(axes[1], taps(0)) + pass_cost) + sweep_cost(axes[2], 1) * waste();
+  }
+
+  [[nodiscard]] bool direct_pays() const {
     const PoolAxis& width = axes[2];
-    cost = real(taps(0) * taps(1) * taps(2));
-    levels = 0;
-    if (method == Method::planes) return;
-    // With stride, each narrow pixel takes a vector to itself.
-    const double waste = width.stride > 1 ? std::max(real(vector) / real(slab), 1.0) : 1;
-    const double columns = real(width.input) / real(width.output);
-    const double separable =
-        columns * (sweep_cost(axes[1], taps(0)) + pass_cost) + sweep_cost(width, 1) * waste;
     const bool halves = slab == 1 && row_fills_lanes();
     const bool fills_lanes = slab >= vector || width.stride > 1 || width.interior.size() == width.output;
-    const bool scattered = slab >= 8 * strip && cost > 2 * most_streams;
+    const bool scattered = slab >= wide_slab && taps() > 2 * most_streams;
+    return fills_lanes && !scattered && real(taps()) * (halves ? 1 : waste()) <= separable_cost();
+  }
+
+  /// Padding far wider than the input would fill the band with cells that nobody reads.
+  [[nodiscard]] bool padded_band_pays() const {
+    const PoolAxis& width = axes[2];
+    if (width.uneven || width.spanned({0, width.output}).size() > widest_band * width.input + strip) return false;
+    return width.stride == 1 ? slab < strip : slab == 1 && can_halve(width.stride, width.output);
+  }
+
+  void choose_method() {
+    cost = real(taps());
+    levels = 0;
+    if (method == Method::planes) return;
     if (can_roll(slab)) {
       method = Method::rolling;
       cost = real(taps(0) * taps(2)) + pass_cost;
-    } else if (fills_lanes && cost * (halves ? 1 : waste) <= separable && !scattered) {
+    } else if (direct_pays()) {
       method = Method::direct;
     } else {
-      // Padding far wider than the input would fill the band with cells that nobody reads.
-      const bool compact =
-          !width.uneven && width.spanned({0, width.output}).size() <= 4 * width.input + strip;
-      const bool dense =
-          width.stride == 1 ? slab < strip : slab == 1 && can_halve(width.stride, width.output);
-      method = compact && dense ? Method::rows : Method::pixels;
-      cost = separable;
+      method = padded_band_pays() ? Method::rows : Method::pixels;
+      cost = separable_cost();
     }
-    for (Index count = width.kernel; method == Method::rows && count >= pyramid_from; count /= radix)
-      ++levels;
+    for (Index count = axes[2].kernel; method == Method::rows && count >= pyramid_from; count /= radix) ++levels;
   }
 
   /// The size of the fewest equal parts, of about `most` at most, that cover `total`.
@@ -224,59 +239,77 @@ struct Plan {
     return std::min(total, round_up(ceil_div(total, parts), multiple));
   }
 
-  /// Neighbouring tiles both work on the input that they share, so a tile is some `windows` long at least.
+  /// The outputs that span so many windows.
   [[nodiscard]] Index least(Index axis, Index windows) const {
     const PoolAxis& along = axes[axis];
     return std::min(along.output, capped_product(windows, along.span() - 1) / along.stride + 1);
   }
+  [[nodiscard]] Index least(Index axis) const { return least(axis, windows_per_tile[axis]); }
 
-  /// Where there are few outputs, only channels are left to share among threads. Narrow slabs stream badly.
-  void split_channels() {
-    const Index wanted = std::min(shape.size() / (4 * streamed_elements) * 2, most_workers);
-    const Index parts = wanted / std::max<Index>(shape.batch * tiles(0) * tiles(1) * tiles(2), 1);
-    if (parts > 1)
-      slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, 4 * strip), strip));
+  [[nodiscard]] bool buffered() const { return banded() || transposed; }
+  /// The elements that a tile should hold.
+  [[nodiscard]] Index budget() const { return buffered() ? tile_bytes / partial_bytes : streamed_elements; }
+  [[nodiscard]] Index least_columns() const { return buffered() ? least(2) : 1; }
+  [[nodiscard]] Index column_step() const { return std::min(axes[2].stride, axes[2].input); }
+  [[nodiscard]] Index row_group() const { return banded() ? group_size(axes[1]) : 1; }
+  [[nodiscard]] Index rolled_height() const { return axes[1].output <= Descent::capacity ? axes[1].output : rolled_rows; }
+
+  void choose_slab() {
+    const Index fewest = !banded() ? narrow_slab : row_group() > 1 ? grouped_slab : wide_slab;
+    const Index fitting = banded() ? budget() / (row_group() * least_columns() * column_step()) : big_tile / taps();
+    slab = even(slab, std::max(fewest, fitting), strip);
   }
 
-  /// A job that can keep every worker busy needs two tiles for each, or some would get twice the others'
-  /// work.
+  /// Rolled tiles are tall, so they must be narrow for threads to have enough of them.
+  void choose_width() {
+    const Index column = slab * column_step() * (method == Method::rolling ? ceil_div(rolled_height(), 2) : 1);
+    tile[2] = even(axes[2].output, std::max({least_columns(), budget() / column, strip / slab}));
+  }
+
+  void choose_height() {
+    const Index input_rows = banded() && !transposed ? 1 : std::min(axes[1].stride, taps(1));
+    const Index fitting = budget() / (slab * std::max<Index>(covered(2), 1) * input_rows);
+    const Index height = method == Method::rolling ? std::clamp(fitting, rolled_height(), Descent::capacity) : std::max(fitting, transposed ? least(1) : 1);
+    tile[1] = even(axes[1].output, height, row_group());
+  }
+
+  /// Where there are few outputs, only channels are left to share among threads.
+  void split_channels() {
+    const Index wanted = std::min(shape.size() / big_tile * 2, most_workers);
+    const Index parts = wanted / std::max<Index>(shape.batch * tiles(0) * tiles(1) * tiles(2), 1);
+    if (parts > 1) slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, narrow_slab), strip));
+  }
+
+  /// A job that can keep every worker busy needs two tiles for each, or some would get twice the others' work.
   void split_bands() {
     if (useful_workers(cycles(), most_workers) < most_workers) return;
-    while (tiles() < 2 * most_workers && tile[2] >= 2 * std::max(least(2, 4), strip / slab))
+    while (tiles() < 2 * most_workers && tile[2] >= 2 * std::max(least(2, windows_per_split_band), strip / slab))
       tile[2] = ceil_div(tile[2], 2);
   }
 
-  void choose_tile() {
-    const bool rolls = method == Method::rolling;
-    const Index budget = banded() || transposed ? tile_bytes / partial_bytes : streamed_elements;
-    const Index step = std::min(axes[2].stride, axes[2].input);
-    const Index group = banded() ? group_size(axes[1]) : 1;
+  /// Small planes of NCHW go several to a tile.
+  void stack_planes() {
+    const Index planes = budget() / shape.spatial.volume();
+    stack = even(shape.channels, planes, method == Method::planes && planes > 1 ? lanes : 1);
+  }
 
-    const Index columns = banded() || transposed ? least(2, 16) : 1;
-    if (layout == nhwc)
-      slab = banded()
-                 ? even(slab, std::max((group > 1 ? 2 : 8) * strip, budget / (group * columns * step)), strip)
-                 : even(slab, std::max(4 * strip, 4 * budget / (taps(0) * taps(1) * taps(2))), strip);
-    // Rolled tiles are tall, so they must be narrow for threads to have enough of them.
-    const Index rolled = axes[1].output <= Descent::capacity ? axes[1].output : rolled_rows;
-    const Index column = slab * step * (rolls ? ceil_div(rolled, 2) : 1);
-    tile[2] = even(axes[2].output, std::max({columns, budget / column, strip / slab}));
-    const Index row = slab * std::max<Index>(covered(2), 1) *
-                      (banded() && !transposed ? 1 : std::min(axes[1].stride, taps(1)));
-    const Index height = rolls ? std::clamp(budget / row, rolled, Descent::capacity)
-                               : std::max(budget / row, transposed ? least(1, 8) : 1);
-    tile[1] = even(axes[1].output, height, group);
-    tile[0] = transposed ? even(axes[0].output, least(0, 4)) : 1;
-    if (layout == nhwc) split_channels();
+  /// An odd number of vectors keeps the rows in different cache sets. The last one is there to be overrun.
+  void choose_pitch() {
+    const Index columns = method == Method::rows ? spanned(2) : covered(2);
+    pitch = ((ceil_div(columns * slab, vector) + 1) | 1) * vector;
+  }
+
+  void choose_tile() {
     stack = 1;
-    if (banded()) split_bands();
-    if (layout == nchw && !banded() && !transposed && tiles(0) * tiles(1) * tiles(2) == 1) {
-      const Index planes = budget / shape.spatial.volume();
-      stack = even(shape.channels, planes, method == Method::planes && planes > 1 ? lanes : 1);
-    }
-    // An odd number of vectors keeps the rows in different cache sets. The last one is there to be overrun.
-    const Index band_columns = method == Method::rows ? spanned(2) : covered(2);
-    if (banded()) pitch = ((ceil_div(band_columns * slab, vector) + 1) | 1) * vector;
+    if (layout == nhwc) choose_slab();
+    choose_width();
+    choose_height();
+    tile[0] = transposed ? even(axes[0].output, least(0)) : 1;
+    if (layout == nhwc) split_channels();
+    if (layout == nchw && !buffered() && tiles(0) * tiles(1) * tiles(2) == 1) stack_planes();
+    if (!banded()) return;
+    split_bands();
+    choose_pitch();
   }
 };
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "pool/lanes.hpp"
 #include "winopool/simd/float_mode.hpp"
+#include "winopool/simd/lanes.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -24,7 +24,7 @@ class Divisor {
   [[gnu::always_inline]] void divide(Array<Vec, n>& sums) const {
     if (way_ == Way::multiply) {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] *= Vec(reciprocal_); });
-    } else if (corrects && way_ == Way::correct) {
+    } else if (isa.slow_division && way_ == Way::correct) {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] = corrected(sums[i]); });
     } else {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] = quotient(sums[i], Vec(count_)); });
@@ -34,13 +34,6 @@ class Divisor {
  private:
   enum class Way { multiply, correct, divide };
 
-  /// A division hides behind the loads on x86, as measured. By the models of Neoverse N1, V1 and V2, it would
-  /// double the cost of a 3 by 3 window.
-#ifdef __aarch64__
-  static constexpr bool corrects = true;
-#else
-  static constexpr bool corrects = false;
-#endif
   static constexpr float most_corrected = 1 << 19;
 
   static Way way_for(float count) {
@@ -48,7 +41,7 @@ class Divisor {
     if ((std::bit_cast<std::uint32_t>(count) & fraction) == 0)
       return Way::multiply;  // the reciprocal is exact
     const bool safe =
-        corrects && count < most_corrected && static_cast<int>(count) % 2 == 1 && float_mode() == 0;
+        isa.slow_division && count < most_corrected && static_cast<int>(count) % 2 == 1 && float_mode() == 0;
     return safe ? Way::correct : Way::divide;
   }
 

@@ -1,4 +1,4 @@
-// The OpenCL C source of pooling, which opencl_plan.hpp specialises. It has two kernels:
+// The OpenCL C source of pooling, which plan.hpp specialises. It has two kernels:
 //
 //   strips  small windows: a work-item makes a few rows of outputs, and reduces each input row once
 //   teams   long, global and adaptive windows: work-items share a window, and merge in a tree
@@ -14,9 +14,9 @@ namespace winopool::detail::gpu {
 
 inline constexpr std::string_view shared_source = R"(
 typedef struct { long base, magic, shift; } Radix;
-typedef struct { long input, output, before, after, x_stride, y_stride, team_bits; Radix items; } Axis;
+typedef struct { long input, output, before, after, x_stride, y_stride, team_bits; Radix items; } WorkAxis;
 typedef struct { long offset, batch_stride, channel_stride; } Origin;
-typedef struct { Axis axes[3]; Radix channels; Origin x, y; long items; } Job;
+typedef struct { WorkAxis axes[3]; Radix channels; Origin x, y; long items; } Work;
 
 #define INLINE static inline __attribute__((always_inline))
 #define PICK(a, depth, height, width) ((Index)((a) == 0 ? (depth) : (a) == 1 ? (height) : (width)))
@@ -97,7 +97,7 @@ INLINE Index digit(Index* number, Radix radix) {
 }
 
 // Items are numbered in the output's memory order.
-INLINE Place locate(const Job* job, Index item) {
+INLINE Place locate(const Work* job, Index item) {
   Place place;
   Index channel = CHANNELS_LAST ? digit(&item, job->channels) * LANES : 0;
   place.at[2] = digit(&item, job->axes[2].items);
@@ -114,7 +114,7 @@ INLINE Index taps_below(int a, Index distance) {
 }
 
 // As PoolAxis::reach.
-INLINE Reach reach(const Job* job, int a, Index o) {
+INLINE Reach reach(const Work* job, int a, Index o) {
   const Index input = job->axes[a].input, output = job->axes[a].output;
   if (ABSENT(a)) return (Reach){0, 1, 1};
   if (ADAPTIVE && output == 1) return (Reach){0, input, input};
@@ -136,7 +136,7 @@ INLINE Lanes mean(Lanes sum, float taps) {
 }
 
 // Finishes and stores the output at depth d, height h and width w of one channel.
-INLINE void finish(const Job* job, global Element* y, Index d, Index h, Index w, Lanes value) {
+INLINE void finish(const Work* job, global Element* y, Index d, Index h, Index w, Lanes value) {
   const Reach deep = reach(job, 0, d), high = reach(job, 1, h), wide = reach(job, 2, w);
   const float taps = COUNTS_PADDING ? (float)deep.padded * high.padded * wide.padded
                                     : (float)deep.count * high.count * wide.count;
@@ -148,7 +148,7 @@ INLINE void finish(const Job* job, global Element* y, Index d, Index h, Index w,
 #if ROWS > 0
 // A window's taps at height h. Those in the padding load the nearest element, so nothing branches and all
 // loads are in flight together.
-INLINE Lanes fold_row(const Job* job, global const Element* x, Index front, Index h, Index left) {
+INLINE Lanes fold_row(const Work* job, global const Element* x, Index front, Index h, Index left) {
   const Index row = ABSENT(1) ? 0 : clamp(h, (Index)0, (Index)job->axes[1].input - 1);
   Lanes result = EMPTY;
   UNROLL for (int i = 0; i < KERNEL(0); ++i) {
@@ -165,7 +165,7 @@ INLINE Lanes fold_row(const Job* job, global const Element* x, Index front, Inde
   return KEEPS_NEAREST(1) || row == h ? result : EMPTY;
 }
 
-kernel void OWN(strips)(global const Element* restrict x, global Element* restrict y, const Job job) {
+kernel void OWN(strips)(global const Element* restrict x, global Element* restrict y, const Work job) {
   if (get_global_id(0) >= job.items) return;
   const Place place = locate(&job, get_global_id(0));
   const Index front = place.at[0] * STRIDE(0) - (Index)job.axes[0].before;
@@ -189,7 +189,7 @@ kernel void OWN(strips)(global const Element* restrict x, global Element* restri
 }
 #endif
 
-kernel void OWN(teams)(global const Element* restrict x, global Element* restrict y, const Job job) {
+kernel void OWN(teams)(global const Element* restrict x, global Element* restrict y, const Work job) {
   local Lanes partial[MAX_GROUP];
   // A team is a box of powers of two. Its members are neighbours in NCHW, and its channels are in NHWC.
   const int d_bits = job.axes[0].team_bits, h_bits = job.axes[1].team_bits, w_bits = job.axes[2].team_bits;

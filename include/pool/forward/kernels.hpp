@@ -2,7 +2,7 @@
 // may alias anything, so each starts by copying what its loops need of the job.
 #pragma once
 
-#include "pool/formats.hpp"
+#include "pool/forward/formats.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -19,7 +19,7 @@ template <class F, Index n>
 /// Runs of a vector or more. What is left after a run's whole strips goes in strips that take one vector from
 /// each of several runs, in order.
 template <class F>
-void fold_dense(const Job& job, Source source, Target to, Taps taps) {
+void fold_dense(const FoldJob& job, Source source, Target to, Taps taps) {
   constexpr Index n = strip_vectors;
   constexpr Index step = n * F::width;
   const auto* const from = source.as<const typename F::Input>();
@@ -34,7 +34,7 @@ void fold_dense(const Job& job, Source source, Target to, Taps taps) {
     const auto* const pixel = from + turn * inner.from;
     const Target out = to + turn * inner.to;
     Index next = 0;
-    if constexpr (doubles_strips && F::common && sizeof(typename F::State) == sizeof(Vec))
+    if constexpr (isa.strips_at_once == 2 && F::common && sizeof(typename F::State) == sizeof(Vec))
       for (; next + 2 * step <= run; next += 2 * step)
         fold_strip<F, 2 * n>(pixel, out, next, taps, ahead, how, turn * divisors_step);
     for (; next < stripped; next += step)
@@ -58,7 +58,7 @@ void fold_dense(const Job& job, Source source, Target to, Taps taps) {
 
 /// Any run, touching nothing beside it.
 template <class F>
-void fold_few(const Job& job, Source source, Target to, Taps taps) {
+void fold_few(const FoldJob& job, Source source, Target to, Taps taps) {
   const Loop inner = job.inner();
   Finish how = job.finish;
   for (Index turn = 0; turn < inner.count; ++turn) {
@@ -76,7 +76,7 @@ void fold_few(const Job& job, Source source, Target to, Taps taps) {
 }
 
 template <class F, class List>
-[[gnu::always_inline]] inline void halve_rows(const Job& job, Source source, Target to, const List& taps,
+[[gnu::always_inline]] inline void halve_rows(const FoldJob& job, Source source, Target to, const List& taps,
                                               Index stride, bool neighbours) {
   constexpr Index n = F::vectors / 2;
   const Index run = job.run;
@@ -112,7 +112,7 @@ template <class F, class List>
 /// halves the vectors: by merging `neighbours` if each tap stands for `stride` elements, or else by dropping
 /// the odd lanes. The commonest windows, 1-D, 2 by 2, and 3 from a band, keep their taps in registers.
 template <class F>
-void fold_halving(const Job& job, Source source, Target to, Taps taps, Index stride, bool neighbours) {
+void fold_halving(const FoldJob& job, Source source, Target to, Taps taps, Index stride, bool neighbours) {
   if constexpr (F::reads_input) {
     if (stride == 2 && neighbours && taps.size() == 2)
       return halve_rows<F>(job, source, to, fixed<2>(taps), 2, true);
@@ -127,7 +127,7 @@ void fold_halving(const Job& job, Source source, Target to, Taps taps, Index str
 /// Runs whose windows lie any `stride` apart, where each tap stands for `length` elements, a vector or more.
 /// Lanes run along one window, and halving merges the lanes of `lanes` windows at once.
 template <class F>
-void fold_along(const Job& job, Source source, Target to, Taps taps, Index stride, Index length) {
+void fold_along(const FoldJob& job, Source source, Target to, Taps taps, Index stride, Index length) {
   const Index whole = (length - 1) / lanes * lanes;
   const auto unseen = xsimd::batch_bool_cast<float>(
       lane_numbers() >= IntVec(static_cast<std::int32_t>(whole + lanes - length)));

@@ -4,13 +4,13 @@
 //   empty                   the result of a window with no element
 //   State lift(Vec)         the partial result of one element
 //   State merge(a, b[, c])  associative and commutative, since kernels take a window in any order
-//   finish, store           the last steps of a pass
+//   finish, known           the last step of a pass, and what its store may assume
 //   common                  whether it earns the compile time of kernels made for particular windows
 #pragma once
 
 #include <limits>
 
-#include "pool/divisor.hpp"
+#include "pool/common/divisor.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -24,6 +24,7 @@ struct Finish {
 
 struct Max {
   using State = Vec;
+  static constexpr Known known = Known::exact;
   static constexpr bool common = true;
   static constexpr float empty = -std::numeric_limits<float>::infinity();
 
@@ -34,14 +35,11 @@ struct Max {
   template <Index n, class Where>
   [[gnu::always_inline]] static void finish(Array<State, n>& /*states*/, const Finish& /*how*/,
                                             const Where& /*where*/) {}
-  template <class T>
-  [[gnu::always_inline]] static void store(T* to, State state) {
-    store_exact(to, state);
-  }
 };
 
 struct Sum {
   using State = Vec;
+  static constexpr Known known = Known::short_nans;
   static constexpr bool common = true;
   static constexpr float empty = 0;
 
@@ -61,10 +59,6 @@ struct Sum {
     } else {
       how.divisor.divide(states);
     }
-  }
-  template <class T>
-  [[gnu::always_inline]] static void store(T* to, State state) {
-    store_rounded(to, state);
   }
 };
 

@@ -9,7 +9,8 @@
 //   reads_input, reads_band which passes it serves, so that no special case is compiled in vain
 #pragma once
 
-#include "pool/job.hpp"
+#include "pool/forward/job.hpp"
+#include "winopool/simd/halves.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -23,7 +24,7 @@ struct Widened : R {
   static constexpr bool reads_band = std::same_as<In, float>;
 
   [[gnu::always_inline]] static Vec empty() { return Vec(R::empty); }
-  [[gnu::always_inline]] static Vec load(const In* from) { return R::lift(widen(from)); }
+  [[gnu::always_inline]] static Vec load(const In* from) { return R::lift(load_vec(from)); }
 
   [[gnu::always_inline]] static Vec halve(Vec low, Vec high, bool both) {
     return WINOPOOL_ISA::halve(
@@ -44,7 +45,7 @@ struct Widened : R {
     if (sizeof(Out) == sizeof(float) || to.size == sizeof(float)) {
       unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i].store_unaligned(to.as<float>() + where(i)); });
     } else {
-      unrolled<n>([&](Index i) WINOPOOL_INLINE { R::store(to.as<Out>() + where(i), states[i]); });
+      unrolled<n>([&](Index i) WINOPOOL_INLINE { store_vec<R::known>(to.as<Out>() + where(i), states[i]); });
     }
   }
 
@@ -134,7 +135,6 @@ struct HalfMax {
   }
 };
 
-#ifdef WINOPOOL_F16_MAX
 /// One operation a tap, where the processor compares f16 itself.
 struct F16Max : HalfMax<f16> {
   using State = Halves;
@@ -155,13 +155,10 @@ struct F16Max : HalfMax<f16> {
                     WINOPOOL_INLINE { states[i].store_unaligned(to.as<std::int16_t>() + where(i)); });
   }
 };
-#else
-using F16Max = HalfMax<f16>;
-#endif
 
 template <class T>
 using MaxFormat = std::conditional_t<std::same_as<T, float>, Widened<Max, T, T>,
-                                     std::conditional_t<std::same_as<T, f16>, F16Max, HalfMax<T>>>;
+                                     std::conditional_t<std::same_as<T, f16> && compares_f16, F16Max, HalfMax<T>>>;
 
 template <class F, Index n>
 using States = Array<typename F::State, n>;
@@ -230,17 +227,13 @@ struct SideBySide {
   [[gnu::always_inline]] Index operator()(Index i) const { return first + i * F::width; }
 };
 
-/// Asks for `count` elements at each tap. The addresses are numbers, since they may pass the tensor's end.
+/// Asks for `count` elements at each tap. They may lie past the tensor's end.
 template <Index count, class T>
 [[gnu::always_inline]] inline void prefetch(const T* from, Taps taps) {
   if (taps.empty()) [[likely]]
     return;
   for (const Index tap : taps)
-    unrolled<ceil_div(count * Index{sizeof(T)}, cache_line)>([&](Index line) WINOPOOL_INLINE {
-      const auto address = reinterpret_cast<std::uintptr_t>(from) + to_size(tap) * sizeof(T);
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address + to_size(line * cache_line)), 0, 3);
-    });
+    prefetch_lines<ceil_div(count * Index{sizeof(T)}, cache_line), Cache::l1>(reinterpret_cast<std::uintptr_t>(from) + to_size(tap) * sizeof(T));
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

@@ -8,14 +8,10 @@
 #include <span>
 #include <utility>
 
-#include "pool/reducers.hpp"
-#include "winopool/detail/memory.hpp"
+#include "pool/common/tile.hpp"
+#include "pool/common/reducers.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
-
-/// Registers in flight: enough to hide a merge's latency, and to pay for the loop over taps.
-inline constexpr Index strip_vectors = 4;
-inline constexpr Index strip = strip_vectors * lanes;
 
 /// A pointer to elements of a size that is known at run time.
 template <class Byte>
@@ -47,11 +43,11 @@ struct Loop {
 /// Offsets from an output's first input, in elements.
 using Taps = std::span<const Index>;
 
-struct Kernels;
+struct FoldKernels;
 
 /// Planes of rows of pixels, each a run of outputs that lie side by side and share one list of taps.
-struct Job {
-  const Kernels* kernels;
+struct FoldJob {
+  const FoldKernels* kernels;
   Source from;
   Target to;
   Loop rows = {};
@@ -100,26 +96,26 @@ struct Group {
 
 /// The kernels of one reducer and input type. Each does one line of a job: the inner loop, from `from` and
 /// `to`.
-struct Kernels {
+struct FoldKernels {
   template <class... Arguments>
-  using Kernel = void (*)(const Job& job, Source from, Target to, Arguments...);
+  using FoldKernel = void (*)(const FoldJob& job, Source from, Target to, Arguments...);
 
   Index size;           ///< of an input element, in bytes
   Index width;          ///< elements in a vector
-  const Kernels* rest;  ///< those that carry on from stored partial results
+  const FoldKernels* rest;  ///< those that carry on from stored partial results
 
-  Kernel<Taps> dense;
-  Kernel<Taps> few;
-  Kernel<Taps, Index, Index> along;
-  Kernel<const Group*> group;
-  Kernel<Taps, Index, bool> halving = nullptr;  ///< this and the next two only for common reducers
-  Kernel<Taps, const Descent*> rolling = nullptr;
-  Kernel<Taps, const Descent*> rolling_one = nullptr;  ///< an element at a time
+  FoldKernel<Taps> dense;
+  FoldKernel<Taps> few;
+  FoldKernel<Taps, Index, Index> along;
+  FoldKernel<const Group*> group;
+  FoldKernel<Taps, Index, bool> halving = nullptr;  ///< this and the next two only for common reducers
+  FoldKernel<Taps, const Descent*> rolling = nullptr;
+  FoldKernel<Taps, const Descent*> rolling_one = nullptr;  ///< an element at a time
 };
 
 /// Calls a kernel for each line of a job.
 template <class... Arguments>
-[[gnu::noinline]] void launch(Kernels::Kernel<Arguments...> kernel, const Job& job,
+[[gnu::noinline]] void launch(FoldKernels::FoldKernel<Arguments...> kernel, const FoldJob& job,
                               std::type_identity_t<Arguments>... arguments) {
   const Loop outer = job.pixels.count > 1 ? job.rows : Loop{};
   for (Index plane = 0; plane < job.planes.count; ++plane)

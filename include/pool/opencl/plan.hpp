@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "pool/geometry.hpp"
-#include "pool/opencl_kernel.hpp"
+#include "pool/common/geometry.hpp"
+#include "pool/opencl/source.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool::detail::gpu {
@@ -37,8 +37,8 @@ struct Radix {
 };
 
 /// The kernels' argument, as `shared_source` declares it.
-struct Job {
-  struct Axis {
+struct Work {
+  struct WorkAxis {
     std::int64_t input, output, before, after, x_stride, y_stride, team_bits;
     Radix items;
   };
@@ -46,7 +46,7 @@ struct Job {
     std::int64_t offset, batch_stride, channel_stride;
   };
 
-  Array<Axis, max_rank> axes;
+  Array<WorkAxis, max_rank> axes;
   Radix channels;
   Origin x, y;
   std::int64_t items;
@@ -66,7 +66,7 @@ struct Operand {
 struct Launch {
   Variant variant;
   bool teams;
-  Job job;
+  Work job;
 
   [[nodiscard]] Index team() const {
     return Index{1} << (job.axes[0].team_bits + job.axes[1].team_bits + job.axes[2].team_bits);
@@ -74,7 +74,7 @@ struct Launch {
 };
 
 /// Everything that a program is specialised to.
-struct Plan {
+struct DevicePlan {
   PoolOptions options;
   Index rank;
   Layout layout;
@@ -107,7 +107,7 @@ struct Plan {
   void form_teams(Launch& launch, const PoolAxes& axes, Index group) const;
 };
 
-inline std::string Plan::source() const {
+inline std::string DevicePlan::source() const {
   std::string text;
   const auto define = [&](const auto&... parts) { text += concat("#define ", parts..., "\n"); };
   const auto define_axes = [&](std::string_view name, const Extents& option) {
@@ -140,7 +140,7 @@ inline std::string Plan::source() const {
 }
 
 /// Whether every number that the kernels form from a job's items and positions fits an int.
-inline bool fits_32_bits(const Job& job, const PoolAxes& axes) {
+inline bool fits_32_bits(const Work& job, const PoolAxes& axes) {
   Index most = job.items;
   Index x_reach = 0;
   Index y_reach = 0;
@@ -155,22 +155,22 @@ inline bool fits_32_bits(const Job& job, const PoolAxes& axes) {
   return std::max({most, x_reach, y_reach}) <= std::numeric_limits<std::int32_t>::max() - max_group;
 }
 
-inline bool Plan::needs_teams(const PoolAxes& axes) const {
+inline bool DevicePlan::needs_teams(const PoolAxes& axes) const {
   if (rows() == 0 || axes[0].output * axes[1].output * axes[2].output == 1) return true;
   // In NCHW, neighbouring strips read this far apart. Teams read along a window's rows instead.
   const Index gap = axes[2].output > 1 ? axes[2].stride : axes[2].input;
   return layout == nchw && std::min(gap, axes[2].kernel) > min_member_taps;
 }
 
-inline bool Plan::fits_vectors(Index channels, const Operand& operand) const {
+inline bool DevicePlan::fits_vectors(Index channels, const Operand& operand) const {
   Index all = channels | operand.strides.batch;
   for (const Index stride : operand.strides.spatial) all |= stride;
   return layout == nhwc && operand.aligned && all % lanes(Variant::vector) == 0;
 }
 
 /// Doubles a team, innermost axis first, until reads are coalesced and the device is full.
-inline void Plan::form_teams(Launch& launch, const PoolAxes& axes, Index group) const {
-  Job& job = launch.job;
+inline void DevicePlan::form_teams(Launch& launch, const PoolAxes& axes, Index group) const {
+  Work& job = launch.job;
   const Index line = line_bytes / (lanes(launch.variant) * element_bytes);
   const Index neighbours = layout == nhwc ? std::min<Index>(Index{1} << job.channels.shift, line) : 1;
   const Index window = Extents(axes[0].kernel, axes[1].kernel, axes[2].kernel).volume();
@@ -181,12 +181,12 @@ inline void Plan::form_teams(Launch& launch, const PoolAxes& axes, Index group) 
       ++job.axes[i].team_bits;
 }
 
-inline Launch Plan::launch(const Shape& input, const Operand& x, const Operand& y, Index group) const {
+inline Launch DevicePlan::launch(const Shape& input, const Operand& x, const Operand& y, Index group) const {
   const PoolAxes axes = pool_axes(options, input.spatial);
   const Volume x_stride = to_volume(x.strides.spatial, 0);
   const Volume y_stride = to_volume(y.strides.spatial, 0);
   Launch launch{Variant::scalar, needs_teams(axes), {}};
-  Job& job = launch.job;
+  Work& job = launch.job;
   job.x = {x.offset, x.strides.batch, x.strides.channel};
   job.y = {y.offset, y.strides.batch, y.strides.channel};
   job.items = input.batch * input.channels;

@@ -4,23 +4,23 @@
 // `merge` need not commute, because taps come in row-major order.
 #pragma once
 
-#include "pool/reducers.hpp"
-#include "pool/staging.hpp"
+#include "pool/common/reducers.hpp"
+#include "pool/training/staging.hpp"
 
-namespace winopool::detail::inline WINOPOOL_ISA::training {
+namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 /// A tile's values, and for max pooling their labels, which have the same steps.
 template <class Float>
-struct Patch {
+struct LabelledPixels {
   Float* values;
   std::int32_t* labels;
   Volume step;
   const std::uint8_t* record = nullptr;  ///< labels of one byte, where they lie in an argmax record
 
-  operator Patch<const float>() const { return {values, labels, step}; }
+  operator LabelledPixels<const float>() const { return {values, labels, step}; }
 };
-using Source = Patch<const float>;
-using Target = Patch<float>;
+using SourcePixels = LabelledPixels<const float>;
+using TargetPixels = LabelledPixels<float>;
 
 /// The labels that belong to a target: `count` of them, from `first`.
 struct Claim {
@@ -33,10 +33,10 @@ struct Labelled {
   IntVec label = IntVec(0);
 };
 
-[[gnu::always_inline]] inline void store(const Target& to, Index at, Vec state) {
+[[gnu::always_inline]] inline void store(const TargetPixels& to, Index at, Vec state) {
   store_vec(to.values + at, state);
 }
-[[gnu::always_inline]] inline void store(const Target& to, Index at, Labelled state) {
+[[gnu::always_inline]] inline void store(const TargetPixels& to, Index at, Labelled state) {
   store_vec(to.values + at, state.value);
   state.label.store_unaligned(to.labels + at);
 }
@@ -51,9 +51,9 @@ template <bool first_pass>
 struct ExactWinner {
   using State = Labelled;
   static constexpr bool common = false;
-  static constexpr float empty = pooling::Max::empty;
+  static constexpr float empty = Max::empty;
 
-  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark mark, Claim /*claim*/) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark mark, Claim /*claim*/) {
     IntVec label(mark.label);
     if constexpr (!first_pass) label += IntVec::load_unaligned(from.labels + at);
     return {load_vec(from.values + at), label};
@@ -82,7 +82,7 @@ struct Winner {
   static constexpr bool common = true;
   static constexpr float empty = Exact::empty;
 
-  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark mark, Claim claim) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark mark, Claim claim) {
     const Labelled element = Exact::lift(from, at, mark, claim);
     return {element.value, element.label};
   }
@@ -94,12 +94,12 @@ struct Winner {
 
 /// The sum of the gradients of the windows that the target won.
 template <bool from_record>
-struct Winnings : pooling::Sum {
+struct Winnings : Sum {
   static constexpr bool common = true;
 
-  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim claim) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim claim) {
     const IntVec label =
-        from_record ? widen_labels(from.record + at) : IntVec::load_unaligned(from.labels + at);
+        from_record ? load_bytes(from.record + at) : IntVec::load_unaligned(from.labels + at);
     const auto won = label == IntVec(claim.first);
     return xsimd::select(xsimd::batch_bool_cast<float>(won), load_vec(from.values + at), Vec(0));
   }
@@ -112,7 +112,7 @@ struct SharedWinnings {
   static constexpr bool common = true;
   static constexpr float empty = 0;
 
-  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim claim) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim claim) {
     const Bits rest = xsimd::bitwise_cast<std::uint32_t>(IntVec::load_unaligned(from.labels + at)) -
                       Bits(static_cast<std::uint32_t>(claim.first));
     const auto won = rest < Bits(static_cast<std::uint32_t>(claim.count));
@@ -125,10 +125,10 @@ struct SharedWinnings {
 };
 
 /// The sum of the shares that the target gets from its windows.
-struct Shares : pooling::Sum {
+struct Shares : Sum {
   static constexpr bool common = true;
 
-  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim /*claim*/) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim /*claim*/) {
     return load_vec(from.values + at);
   }
 };
@@ -145,9 +145,9 @@ struct Squares {
   static constexpr bool common = false;
   static constexpr float empty = 0;
 
-  [[gnu::always_inline]] static State lift(const Source& from, Index at, Mark /*mark*/, Claim /*claim*/) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim /*claim*/) {
     const Vec x = load_vec(from.values + at);
-    return {first_pass ? pooling::SumOfSquares::lift(x) : x, Vec(0)};
+    return {first_pass ? SumOfSquares::lift(x) : x, Vec(0)};
   }
   [[gnu::always_inline]] static State merge(State a, State b) {
     const Vec sum = a.sum + b.sum;
@@ -162,9 +162,9 @@ struct Tap {
 };
 
 /// A row of target pixels, which all take their taps from the same lines of sources.
-struct Row {
-  Source from;
-  Target to = {};
+struct TargetRow {
+  SourcePixels from;
+  TargetPixels to = {};
   std::span<const Tap> lines = {};
   Fan width;
   Index channels;  ///< rounded up to whole vectors, so pixels must be stored from left to right
@@ -176,7 +176,7 @@ template <class R>
 struct Sweeper {
   using State = typename R::State;
 
-  Row row;  ///< a copy, since vector stores may alias anything
+  TargetRow row;  ///< a copy, since vector stores may alias anything
   Index pixel = 0;
   Link link = {};
   Vec check = Vec(0);
@@ -245,15 +245,15 @@ struct Sweeper {
 };
 
 template <class R>
-void sweep(const Row& row) {
+void sweep_row(const TargetRow& row) {
   Sweeper<R> sweeper{row};
   for (Index x = 0; x < row.width.targets.size(); ++x, sweeper.pixel += row.to.step[2]) {
     sweeper.link = row.width.links[x];
     sweeper.reduce_pixel();
   }
   if constexpr (Hasty<R>) {
-    if (xsimd::any(xsimd::isnan(sweeper.check))) sweep<typename R::Exact>(row);
+    if (xsimd::any(xsimd::isnan(sweeper.check))) sweep_row<typename R::Exact>(row);
   }
 }
 
-}  // namespace winopool::detail::inline WINOPOOL_ISA::training
+}  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

@@ -1,7 +1,7 @@
 // Reduces a box of taps of any size: picks the kernel that fills the lanes, and splits long sums into a tree.
 #pragma once
 
-#include "pool/job.hpp"
+#include "pool/forward/job.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -15,7 +15,7 @@ struct Edge {
 };
 
 /// The taps of a window, outermost axis first.
-struct Box {
+struct TapBox {
   Array<Edge, 3> edges = {};
 
   [[nodiscard]] Index size() const { return edges[0].count * edges[1].count * edges[2].count; }
@@ -30,7 +30,7 @@ struct Box {
 class TapList {
  public:
   TapList() = default;
-  [[gnu::noinline]] explicit TapList(const Box& box, Index first = 0) {
+  [[gnu::noinline]] explicit TapList(const TapBox& box, Index first = 0) {
     if (box.size() == 0) return;
     const auto [depth, height, width] = box.edges.items;
     Index count = 0;
@@ -53,19 +53,19 @@ class TapList {
 constexpr bool can_halve(Index stride, Index run) { return (stride == 2 || stride == 4) && 2 * run >= strip; }
 
 /// For pixels of one element that lie side by side in the output: the job with each row as one run.
-inline Job as_runs(Job job) {
+inline FoldJob as_runs(FoldJob job) {
   job.run = std::exchange(job.pixels, {}).count;
   return job;
 }
 
-[[gnu::noinline]] inline void fold_taps(Job job, Taps taps) {
-  const Kernels& kernels = *job.kernels;
+[[gnu::noinline]] inline void fold_taps(FoldJob job, Taps taps) {
+  const FoldKernels& kernels = *job.kernels;
   job.join_pixels();
   if (job.run >= kernels.width) return launch(kernels.dense, job, taps);
   // A whole vector may overrun a narrow pixel, if later pixels of the row overwrite the excess.
   const Index early = job.pixels.count - (kernels.width - 1) / job.run;
   if (early > 0 && job.gapless && job.pixels.to == job.run && job.finish.divisors == nullptr) {
-    Job overrun = job;
+    FoldJob overrun = job;
     overrun.pixels.count = early;
     overrun.run = kernels.width;
     launch(kernels.dense, overrun, taps);
@@ -76,14 +76,14 @@ inline Job as_runs(Job job) {
   launch(kernels.few, job, taps);
 }
 
-inline void fold(const Job& job, Box box);
+inline void fold(const FoldJob& job, TapBox box);
 
 /// Folds the two halves of a box apart and then merges them, so that rounding grows with the log of its size.
-inline void fold_tree(const Job& job, Source from, Target to, const Box* whole) {
+inline void fold_tree(const FoldJob& job, Source from, Target to, const TapBox* whole) {
   constexpr Index chunk = 256;  // keeps each level's stack to 2 KiB
   alignas(Vec) Array<std::byte, 2 * chunk * sizeof(float)> storage;
   const Target halves{storage.begin(), job.kernels->rest->size};
-  Box box = *whole;
+  TapBox box = *whole;
   Edge& edge = box.edges[box.edges[0].count > 1 ? 0 : box.edges[1].count > 1 ? 1 : 2];
   const Index count = edge.count;
   const Loop inner = job.inner();
@@ -116,14 +116,14 @@ inline void fold_tree(const Job& job, Source from, Target to, const Box* whole) 
 }
 
 /// For a job with one divisor.
-inline void fold(const Job& job, Box box) {
-  const Kernels& kernels = *job.kernels;
+inline void fold(const FoldJob& job, TapBox box) {
+  const FoldKernels& kernels = *job.kernels;
   const Loop pixels = job.pixels;
   if (job.run == 1 &&
       (pixels.count == 1 || (pixels.to == 1 && pixels.from != 1))) {  // lanes go along windows
     box.join_edges();
     const Index length = box.edges[2].step == 1 ? box.edges[2].count : 0;
-    const Box outer{{box.edges[0], box.edges[1], Edge{}}};
+    const TapBox outer{{box.edges[0], box.edges[1], Edge{}}};
     if (length == pixels.from && can_halve(length, pixels.count) && kernels.halving != nullptr &&
         outer.size() <= max_taps)
       return launch(kernels.halving, as_runs(job), TapList(outer), length, true);
