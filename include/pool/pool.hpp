@@ -123,7 +123,8 @@ Refusal Pool<T, L>::check(View<const T, L> x, View<T, L> y, const Call& call) co
   if (call.argmax.record_ != nullptr) return (this->*call.argmax.check_)(x, y, call);
   if (call.workspace.data() == nullptr) return {};
   return detail::Scratch::check(
-      call.workspace, workspace_bytes(ForwardPlan(options_, x.shape(), L, sizeof(T)), call.executor.workers()));
+      call.workspace,
+      workspace_bytes(ForwardPlan(options_, x.shape(), L, sizeof(T)), call.executor.workers()));
 }
 
 template <class T, Layout L>
@@ -251,7 +252,9 @@ std::string Pool<T, L>::describe(const Shape& input) const {
 template <class T, Layout L>
 std::string Pool<T, L>::describe_training(const Shape& input) const {
   detail::require(check(input));
-  const auto plan = [&](Direction way) { return detail::pooling::TrainingPlan(way, options_, input, L).describe(); };
+  const auto plan = [&](Direction way) {
+    return detail::pooling::TrainingPlan(way, options_, input, L).describe();
+  };
   return detail::concat(options_.kind.value, " pooling, ",
                         options_.kind == PoolKind::max ? plan(Direction::forward) : "",
                         plan(Direction::backward), detail::isa.name);

@@ -28,7 +28,8 @@ std::vector<Geometry> large_geometries() {
 }
 
 void check_every_method(const std::string& plans, wp::Layout layout) {
-  check_paths(plans, {"direct, tiles", "rolling down the columns, tiles", "across channels, tiles", "along rows, tiles"});
+  check_paths(plans, {"direct, tiles", "rolling down the columns, tiles", "across channels, tiles",
+                      "along rows, tiles"});
   if (layout == wp::nchw) check_paths(plans, {"direct over whole planes", "transposed"});
 }
 

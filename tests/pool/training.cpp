@@ -58,7 +58,8 @@ Index count_wrong_gradients(const Values& got, const Values& want, const Values&
   return wrong;
 }
 
-/// For max, the input is full of ties, and may hold NaNs and infinities. Scratch starts full of NaN. Returns the plan.
+/// For max, the input is full of ties, and may hold NaNs and infinities. Scratch starts full of NaN. Returns
+/// the plan.
 template <class T, wp::Layout L>
 std::string check_training(const wp::PoolOptions& options, const wp::Shape& shape, Random& random) {
   if (wp::detail::check_pooling(options, shape)) return {};  // no window fits

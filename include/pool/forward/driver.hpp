@@ -60,16 +60,18 @@ inline void pool_transposed(const ForwardPlan& plan, const Routines& routines, F
   const PlacedPixels<Target> input = patch_for(buffers.input, covered, slab);
   const PlacedPixels<Target> output = patch_for(buffers.output, tile.region, slab);
   for_each_run(covered, x.step, 1, [&](Index offset, Index pixel, Index pixels) {
-    routines.to_pixels(x.patch(tile).data + offset, input.data + pixel * slab, {channels, pixels, x.channel_step, slab, plan.kind == PoolKind::l2});
+    routines.to_pixels(x.patch(tile).data + offset, input.data + pixel * slab,
+                       {channels, pixels, x.channel_step, slab, plan.kind == PoolKind::l2});
   });
   passes.pool({input.data, input.step, input.origin}, output, tile.region, slab);
   for_each_run(tile.region, y.step, 1, [&](Index offset, Index pixel, Index pixels) {
-    routines.to_planes(output.data + pixel * slab, y.patch(tile).data + offset, {channels, pixels, y.channel_step, slab});
+    routines.to_planes(output.data + pixel * slab, y.patch(tile).data + offset,
+                       {channels, pixels, y.channel_step, slab});
   });
 }
 
-inline void pool_planes(const ForwardPlan& plan, const FoldKernels& kernels, Source from, const Volume& step, Target to,
-                        Loop planes) {
+inline void pool_planes(const ForwardPlan& plan, const FoldKernels& kernels, Source from, const Volume& step,
+                        Target to, Loop planes) {
   TapBox box;
   float count = 1;
   for (Index axis = 0; axis < max_rank; ++axis) {
@@ -103,8 +105,9 @@ inline TapList taps_ahead(const ForwardPlan& plan, const Source& x, const Volume
   return TapList(fresh, distance);
 }
 
-[[gnu::noinline]] inline void pool_tiles(const ForwardPlan& plan, const Routines& routines, const Images<Source>& x,
-                                         const Images<Target>& y, Range tiles, std::byte* scratch) {
+[[gnu::noinline]] inline void pool_tiles(const ForwardPlan& plan, const Routines& routines,
+                                         const Images<Source>& x, const Images<Target>& y, Range tiles,
+                                         std::byte* scratch) {
   Arena arena(scratch);
   const Buffers buffers = plan.buffers(arena);
   const FoldKernels& kernels = plan.transposed ? *routines.kernels->rest : *routines.kernels;
@@ -129,7 +132,7 @@ inline TapList taps_ahead(const ForwardPlan& plan, const Source& x, const Volume
 template <class F, class Wide = F>
 constexpr FoldKernels kernels_of(const FoldKernels* rest) {
   FoldKernels all{sizeof(typename F::Input), F::width,     rest, fold_dense<F>, fold_few<Wide>,
-              fold_along<Wide>,          fold_group<F>};
+                  fold_along<Wide>,          fold_group<F>};
   if constexpr (F::common) {
     all.halving = fold_halving<F>;
     all.rolling = fold_rolling<F>;
@@ -147,7 +150,8 @@ template <class T>
 inline constexpr FoldKernels max_kernels = kernels_of<MaxFormat<T>, Widened<Max, T, T>>(&max_kernels<T>);
 
 template <Layout L, class T>
-void forward(const ForwardPlan& plan, const Grid<const T>& x, const Grid<T>& y, Range tiles, std::byte* scratch) {
+void forward(const ForwardPlan& plan, const Grid<const T>& x, const Grid<T>& y, Range tiles,
+             std::byte* scratch) {
   Routines routines{plan.kind == PoolKind::max  ? &max_kernels<T>
                     : plan.kind == PoolKind::l2 ? &sum_kernels<SumOfSquares, T, T>
                                                 : &sum_kernels<Sum, T, T>};

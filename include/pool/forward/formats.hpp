@@ -157,8 +157,9 @@ struct F16Max : HalfMax<f16> {
 };
 
 template <class T>
-using MaxFormat = std::conditional_t<std::same_as<T, float>, Widened<Max, T, T>,
-                                     std::conditional_t<std::same_as<T, f16> && compares_f16, F16Max, HalfMax<T>>>;
+using MaxFormat =
+    std::conditional_t<std::same_as<T, float>, Widened<Max, T, T>,
+                       std::conditional_t<std::same_as<T, f16> && compares_f16, F16Max, HalfMax<T>>>;
 
 template <class F, Index n>
 using States = Array<typename F::State, n>;
@@ -233,7 +234,8 @@ template <Index count, class T>
   if (taps.empty()) [[likely]]
     return;
   for (const Index tap : taps)
-    prefetch_lines<ceil_div(count * Index{sizeof(T)}, cache_line), Cache::l1>(reinterpret_cast<std::uintptr_t>(from) + to_size(tap) * sizeof(T));
+    prefetch_lines<ceil_div(count * Index{sizeof(T)}, cache_line), Cache::l1>(
+        reinterpret_cast<std::uintptr_t>(from) + to_size(tap) * sizeof(T));
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

@@ -8,8 +8,8 @@
 #include <span>
 #include <utility>
 
-#include "pool/common/tile.hpp"
 #include "pool/common/reducers.hpp"
+#include "pool/common/tile.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -100,8 +100,8 @@ struct FoldKernels {
   template <class... Arguments>
   using FoldKernel = void (*)(const FoldJob& job, Source from, Target to, Arguments...);
 
-  Index size;           ///< of an input element, in bytes
-  Index width;          ///< elements in a vector
+  Index size;               ///< of an input element, in bytes
+  Index width;              ///< elements in a vector
   const FoldKernels* rest;  ///< those that carry on from stored partial results
 
   FoldKernel<Taps> dense;

@@ -43,8 +43,8 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
 
 /// Gives the group the windows of `outputs`. If it `divides`, `others` is the other axes' part of the
 /// divisor.
-[[gnu::noinline]] inline void enrol(Group& group, const ForwardPlan& plan, Index axis, Range outputs, bool divides,
-                                    float others) {
+[[gnu::noinline]] inline void enrol(Group& group, const ForwardPlan& plan, Index axis, Range outputs,
+                                    bool divides, float others) {
   const Index origin = plan.axes[axis].reach(outputs.begin).first;
   group.outputs.count = outputs.size();
   for (Index i = 0; i < outputs.size(); ++i) {
@@ -58,8 +58,8 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
 /// Reduces along one axis, and over `layers` too. The job points at the first output and its first tap, and
 /// `step` gives that axis's steps. Height takes the job's loop over rows, and width its loop over pixels.
 /// Width comes last, so it alone divides.
-[[gnu::noinline]] inline void sweep(const ForwardPlan& plan, Index axis, Range outputs, FoldJob job, Loop step,
-                                    Edge layers) {
+[[gnu::noinline]] inline void sweep(const ForwardPlan& plan, Index axis, Range outputs, FoldJob job,
+                                    Loop step, Edge layers) {
   const PoolAxis& along = plan.axes[axis];
   const FoldJob start = job;
   const bool divides = axis == 2;
@@ -100,15 +100,15 @@ class ForwardPasses {
     for (Index z = tile[0].begin; z < tile[0].end; ++z) {
       const Stretch depth = stretch(plan_, 0, {z, z + 1}, x.step[0]);
       const FoldJob job{.kernels = &kernels_,
-                    .from = x.at(depth.first, x.origin[1], x.origin[2]),
-                    .to = y.at(z, tile[1].begin, tile[2].begin),
-                    .rows = {tile[1].size(), x.step[1], y.step[1]},
-                    .pixels = {tile[2].size(), x.step[2], y.step[2]},
-                    .run = channels,
-                    .finish = {.divisor = depth.divisor, .root = plan_.kind == PoolKind::l2},
-                    .planes = planes,
-                    .gapless = x.step[2] == channels,
-                    .ahead = ahead_};
+                        .from = x.at(depth.first, x.origin[1], x.origin[2]),
+                        .to = y.at(z, tile[1].begin, tile[2].begin),
+                        .rows = {tile[1].size(), x.step[1], y.step[1]},
+                        .pixels = {tile[2].size(), x.step[2], y.step[2]},
+                        .run = channels,
+                        .finish = {.divisor = depth.divisor, .root = plan_.kind == PoolKind::l2},
+                        .planes = planes,
+                        .gapless = x.step[2] == channels,
+                        .ahead = ahead_};
       if (plan_.banded()) {
         fill_band(job, x.origin, depth.taps, tile);
         reduce_band(job, tile);

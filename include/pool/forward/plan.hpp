@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "pool/forward/fold.hpp"
 #include "pool/common/geometry.hpp"
+#include "pool/forward/fold.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
@@ -23,25 +23,26 @@ inline constexpr double pass_cost = 2;   ///< storing partial results, and the l
 inline constexpr double group_cost = 2;  ///< keeping a suffix and merging it back
 
 // These were measured on Zen 3, over the layers in bench/layers/pool.csv.
-inline constexpr double bytes_per_cycle = 16;  ///< from the shared cache
-inline constexpr Index tile_bytes = 16384;     ///< in a band or a transposed tile: half of an L1 cache
+inline constexpr double bytes_per_cycle = 16;      ///< from the shared cache
+inline constexpr Index tile_bytes = 16384;         ///< in a band or a transposed tile: half of an L1 cache
 inline constexpr Index streamed_elements = 16384;  ///< in a tile without scratch, to pay for its set-up
-inline constexpr Index prefetch_bytes = 2048;  ///< how far ahead, in inputs that come from main memory
-inline constexpr Index rolled_rows = 16;       ///< in a tile of a tall map, which reads two more
-inline constexpr Index most_workers = 64;      ///< that a large input should keep busy
-inline constexpr Index most_streams = 16;      ///< runs of memory that the hardware prefetches at once
-inline constexpr Index uncached_bytes = 16 * isa.l2_bytes;  ///< an input that comes from main memory
+inline constexpr Index prefetch_bytes = 2048;      ///< how far ahead, in inputs that come from main memory
+inline constexpr Index rolled_rows = 16;           ///< in a tile of a tall map, which reads two more
+inline constexpr Index most_workers = 64;          ///< that a large input should keep busy
+inline constexpr Index most_streams = 16;          ///< runs of memory that the hardware prefetches at once
+inline constexpr Index uncached_bytes = 16 * isa.l2_bytes;        ///< an input that comes from main memory
 inline constexpr Index most_transposed_bytes = 2 * isa.l2_bytes;  ///< in a tile
 inline constexpr Index long_row = isa.long_row_strips * strip;  ///< outputs that pay for an NCHW row's set-up
-inline constexpr Index narrow_slab = 4 * strip;  ///< channels: fewer stream badly
-inline constexpr Index wide_slab = 8 * strip;  ///< channels: with more, each tap is a stream of its own
+inline constexpr Index narrow_slab = 4 * strip;                 ///< channels: fewer stream badly
+inline constexpr Index wide_slab = 8 * strip;     ///< channels: with more, each tap is a stream of its own
 inline constexpr Index grouped_slab = 2 * strip;  ///< the fewest channels in a band that `Group`s fill
 inline constexpr Index big_tile = 4 * streamed_elements;  ///< inputs: enough for a worker of their own
 inline constexpr Index steep_shrink = 16 * lanes;  ///< inputs to an output, from which transposing never pays
-inline constexpr Index widest_rolled = 5;  ///< taps in a row of a rolled window
-inline constexpr Index deepest_rolled = 3;  ///< its layers, where channels are few
-inline constexpr Index widest_band = 4;  ///< in input widths, padding included
-/// Neighbouring tiles both work on the input that they share, so along each axis a tile is this many windows long.
+inline constexpr Index widest_rolled = 5;          ///< taps in a row of a rolled window
+inline constexpr Index deepest_rolled = 3;         ///< its layers, where channels are few
+inline constexpr Index widest_band = 4;            ///< in input widths, padding included
+/// Neighbouring tiles both work on the input that they share, so along each axis a tile is this many windows
+/// long.
 inline constexpr Volume windows_per_tile{4, 8, 16};
 inline constexpr Index windows_per_split_band = 4;  ///< the same along the width, when workers need tiles
 
@@ -84,15 +85,16 @@ struct ForwardPlan {
 
   Method method = Method::direct;
   bool transposed = false;  ///< NCHW tiles are turned channels-last on their way in, and back again
-  Index slab = 1;    ///< channels in a tile that lie side by side
-  Index stack = 1;   ///< channels in a tile that lie in planes of their own
-  Volume tile = {};  ///< outputs in a tile
-  Index levels = 0;  ///< of the pyramid
-  Index pitch = 0;   ///< between the band's rows
+  Index slab = 1;           ///< channels in a tile that lie side by side
+  Index stack = 1;          ///< channels in a tile that lie in planes of their own
+  Volume tile = {};         ///< outputs in a tile
+  Index levels = 0;         ///< of the pyramid
+  Index pitch = 0;          ///< between the band's rows
   bool prefetches = false;
   double cost = 0;  ///< of one vector of outputs
 
-  [[gnu::noinline]] ForwardPlan(const PoolOptions& options, const Shape& input, Layout input_layout, Index bytes)
+  [[gnu::noinline]] ForwardPlan(const PoolOptions& options, const Shape& input, Layout input_layout,
+                                Index bytes)
       : kind(options.kind),
         layout(input_layout),
         shape(input),
@@ -195,7 +197,9 @@ struct ForwardPlan {
   }
 
   /// With stride, each narrow pixel takes a vector to itself.
-  [[nodiscard]] double waste() const { return axes[2].stride > 1 ? std::max(real(vector) / real(slab), 1.0) : 1; }
+  [[nodiscard]] double waste() const {
+    return axes[2].stride > 1 ? std::max(real(vector) / real(slab), 1.0) : 1;
+  }
 
   [[nodiscard]] double separable_cost() const {
     const double columns = real(axes[2].input) / real(axes[2].output);
@@ -213,7 +217,8 @@ struct ForwardPlan {
   /// Padding far wider than the input would fill the band with cells that nobody reads.
   [[nodiscard]] bool padded_band_pays() const {
     const PoolAxis& width = axes[2];
-    if (width.uneven || width.spanned({0, width.output}).size() > widest_band * width.input + strip) return false;
+    if (width.uneven || width.spanned({0, width.output}).size() > widest_band * width.input + strip)
+      return false;
     return width.stride == 1 ? slab < strip : slab == 1 && can_halve(width.stride, width.output);
   }
 
@@ -230,7 +235,8 @@ struct ForwardPlan {
       method = padded_band_pays() ? Method::rows : Method::pixels;
       cost = separable_cost();
     }
-    for (Index count = axes[2].kernel; method == Method::rows && count >= pyramid_from; count /= radix) ++levels;
+    for (Index count = axes[2].kernel; method == Method::rows && count >= pyramid_from; count /= radix)
+      ++levels;
   }
 
   /// The size of the fewest equal parts, of about `most` at most, that cover `total`.
@@ -252,24 +258,29 @@ struct ForwardPlan {
   [[nodiscard]] Index least_columns() const { return buffered() ? least(2) : 1; }
   [[nodiscard]] Index column_step() const { return std::min(axes[2].stride, axes[2].input); }
   [[nodiscard]] Index row_group() const { return banded() ? group_size(axes[1]) : 1; }
-  [[nodiscard]] Index rolled_height() const { return axes[1].output <= Descent::capacity ? axes[1].output : rolled_rows; }
+  [[nodiscard]] Index rolled_height() const {
+    return axes[1].output <= Descent::capacity ? axes[1].output : rolled_rows;
+  }
 
   void choose_slab() {
     const Index fewest = !banded() ? narrow_slab : row_group() > 1 ? grouped_slab : wide_slab;
-    const Index fitting = banded() ? budget() / (row_group() * least_columns() * column_step()) : big_tile / taps();
+    const Index fitting =
+        banded() ? budget() / (row_group() * least_columns() * column_step()) : big_tile / taps();
     slab = even(slab, std::max(fewest, fitting), strip);
   }
 
   /// Rolled tiles are tall, so they must be narrow for threads to have enough of them.
   void choose_width() {
-    const Index column = slab * column_step() * (method == Method::rolling ? ceil_div(rolled_height(), 2) : 1);
+    const Index column =
+        slab * column_step() * (method == Method::rolling ? ceil_div(rolled_height(), 2) : 1);
     tile[2] = even(axes[2].output, std::max({least_columns(), budget() / column, strip / slab}));
   }
 
   void choose_height() {
     const Index input_rows = banded() && !transposed ? 1 : std::min(axes[1].stride, taps(1));
     const Index fitting = budget() / (slab * std::max<Index>(covered(2), 1) * input_rows);
-    const Index height = method == Method::rolling ? std::clamp(fitting, rolled_height(), Descent::capacity) : std::max(fitting, transposed ? least(1) : 1);
+    const Index height = method == Method::rolling ? std::clamp(fitting, rolled_height(), Descent::capacity)
+                                                   : std::max(fitting, transposed ? least(1) : 1);
     tile[1] = even(axes[1].output, height, row_group());
   }
 
@@ -277,13 +288,16 @@ struct ForwardPlan {
   void split_channels() {
     const Index wanted = std::min(shape.size() / big_tile * 2, most_workers);
     const Index parts = wanted / std::max<Index>(shape.batch * tiles(0) * tiles(1) * tiles(2), 1);
-    if (parts > 1) slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, narrow_slab), strip));
+    if (parts > 1)
+      slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, narrow_slab), strip));
   }
 
-  /// A job that can keep every worker busy needs two tiles for each, or some would get twice the others' work.
+  /// A job that can keep every worker busy needs two tiles for each, or some would get twice the others'
+  /// work.
   void split_bands() {
     if (useful_workers(cycles(), most_workers) < most_workers) return;
-    while (tiles() < 2 * most_workers && tile[2] >= 2 * std::max(least(2, windows_per_split_band), strip / slab))
+    while (tiles() < 2 * most_workers &&
+           tile[2] >= 2 * std::max(least(2, windows_per_split_band), strip / slab))
       tile[2] = ceil_div(tile[2], 2);
   }
 

@@ -74,8 +74,8 @@ class TrainingPasses {
   }
 
   /// From a tile's sources to its targets. Each of those is in the front buffer, unless it is given.
-  [[gnu::noinline]] void run(Direction direction, RowKernels kernels, PoolTile tile, std::optional<SourcePixels> from,
-                             const std::optional<TargetPixels>& to) {
+  [[gnu::noinline]] void run(Direction direction, RowKernels kernels, PoolTile tile,
+                             std::optional<SourcePixels> from, const std::optional<TargetPixels>& to) {
     const bool forward = direction == Direction::forward;
     const Fans& fans = forward ? forward_ : backward_;
     Array<Range, max_rank> order{Range{0, max_rank}};
@@ -98,8 +98,10 @@ class TrainingPasses {
 
   /// Reduces some axes, and moves `tile` from their sources to their targets.
   [[gnu::noinline]] void pass(RowKernel kernel, const Fans& fans, Range axes, PoolTile& tile,
-                              const std::optional<SourcePixels>& from, const std::optional<TargetPixels>& to) {
-    TargetRow row{.from = from.value_or(dense(front_, tile)), .width = fans[2], .channels = tile.channels.size()};
+                              const std::optional<SourcePixels>& from,
+                              const std::optional<TargetPixels>& to) {
+    TargetRow row{
+        .from = from.value_or(dense(front_, tile)), .width = fans[2], .channels = tile.channels.size()};
     for (Index axis = axes.begin; axis < axes.end; ++axis) tile.region[axis] = fans[axis].targets;
     const TargetPixels target = to.value_or(dense(back_, tile));
     Link one_tap{.count = 1};
@@ -213,8 +215,8 @@ void combine_with(const TrainingPasses& passes, const Grid<const T>& tensor, con
 }
 
 template <Layout L, class T>
-void forward_with_argmax(TrainingPasses& passes, const PoolTile& outputs, const View<const T, L>& x, const View<T, L>& y,
-             std::byte* record) {
+void forward_with_argmax(TrainingPasses& passes, const PoolTile& outputs, const View<const T, L>& x,
+                         const View<T, L>& y, std::byte* record) {
   const std::optional<TargetPixels> to = in_place<L>(Grid<T>(y), outputs, true);
   reduce_windows<Winner, L>(passes, Grid<const T>(x), outputs, to);
   if (!to) stage<L>(Grid<T>(y), outputs, passes.front().values);
@@ -257,7 +259,8 @@ void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T,
   const bool is_l2 = passes.plan().kind == PoolKind::l2;
   const PoolTile outputs = passes.aim(Direction::backward, inputs);
   std::optional<SourcePixels> from = is_l2 ? std::nullopt : in_place<L>(dy, outputs, is_max);
-  const std::optional<TargetPixels> to = is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs, false);
+  const std::optional<TargetPixels> to =
+      is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs, false);
   if (is_l2) {
     reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
     combine_with<L>(passes, dy, outputs, [](Vec squares, Vec gradient) {
@@ -268,7 +271,8 @@ void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T,
   }
   if (!is_max && !is_l2) passes.share_out(outputs, std::exchange(from, std::nullopt));
   const TrainingPasses::RowKernels kernels =
-      is_max ? fetch_labels(passes, call.record, outputs) : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>};
+      is_max ? fetch_labels(passes, call.record, outputs)
+             : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>};
   passes.run(Direction::backward, kernels, outputs, from, to);
   if (is_l2)  // an input that no window covers has no gradient, even if it is not finite
     combine_with<L>(passes, Grid<const T>(call.x), inputs,

@@ -31,7 +31,8 @@ struct TrainingPlan {
   Index slab = 1;    ///< channels in a tile
   Volume tile = {};  ///< targets in a tile
 
-  [[gnu::noinline]] TrainingPlan(Direction way, const PoolOptions& options, const Shape& input, Layout input_layout)
+  [[gnu::noinline]] TrainingPlan(Direction way, const PoolOptions& options, const Shape& input,
+                                 Layout input_layout)
       : direction(way),
         kind(options.kind),
         layout(input_layout),
@@ -57,7 +58,8 @@ struct TrainingPlan {
     Digits digits(number);
     PoolTile result{};
     if (layout == nhwc) result.channels = digits.next_block(shape.channels, slab);
-    for (Index axis = max_rank - 1; axis >= 0; --axis) result.region[axis] = digits.next_block(targets(axis), tile[axis]);
+    for (Index axis = max_rank - 1; axis >= 0; --axis)
+      result.region[axis] = digits.next_block(targets(axis), tile[axis]);
     if (layout == nchw) result.channels = digits.next_block(shape.channels, slab);
     result.image = digits.rest();
     return result;
@@ -93,7 +95,7 @@ struct TrainingPlan {
 
   void choose_passes() {
     const bool forward = direction == Direction::forward;
-    const double pass_cost = shape.channels < strip ? narrow_pass_cost : wide_pass_cost;
+    const double store_cost = shape.channels < strip ? narrow_pass_cost : wide_pass_cost;
     const double inputs = real(shape.spatial.volume());
     double pixels = inputs;
     double taps = 1;
@@ -101,11 +103,11 @@ struct TrainingPlan {
     for (Index axis = max_rank - 1; axis >= 0; --axis) {
       const double fewer = pixels * real(axes[axis].output) / real(axes[axis].input);
       if (has_pass(axis))
-        by_axis += fewer * real(label_count(axes[axis])) + (forward ? fewer : pixels) * pass_cost;
+        by_axis += fewer * real(label_count(axes[axis])) + (forward ? fewer : pixels) * store_cost;
       taps *= real(label_count(axes[axis]));
       pixels = fewer;
     }
-    const double at_once = pixels * taps + (forward ? pixels : inputs) * pass_cost;
+    const double at_once = pixels * taps + (forward ? pixels : inputs) * store_cost;
     separable = by_axis < at_once;
     cycles = std::min(by_axis, at_once) * real(shape.batch * ceil_div(shape.channels, lanes));
   }

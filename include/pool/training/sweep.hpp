@@ -128,7 +128,8 @@ struct SharedWinnings {
 struct Shares : Sum {
   static constexpr bool common = true;
 
-  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim /*claim*/) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/,
+                                           Claim /*claim*/) {
     return load_vec(from.values + at);
   }
 };
@@ -145,7 +146,8 @@ struct Squares {
   static constexpr bool common = false;
   static constexpr float empty = 0;
 
-  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim /*claim*/) {
+  [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/,
+                                           Claim /*claim*/) {
     const Vec x = load_vec(from.values + at);
     return {first_pass ? SumOfSquares::lift(x) : x, Vec(0)};
   }

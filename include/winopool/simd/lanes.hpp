@@ -156,7 +156,9 @@ template <class Merge>
 [[gnu::always_inline]] inline Vec merge_rows(const Square& rows, const Merge& merge) {
   Square parts;
   unrolled<lanes>([&](Index i) WINOPOOL_INLINE { parts[i] = rows[i]; });
-  unrolled<lanes - 1>([&](Index i) WINOPOOL_INLINE { parts[i] = halve(parts[2 * i % lanes], parts[(2 * i + 1) % lanes], merge); });
+  unrolled<lanes - 1>([&](Index i) WINOPOOL_INLINE {
+    parts[i] = halve(parts[2 * i % lanes], parts[(2 * i + 1) % lanes], merge);
+  });
   return parts[lanes - 2];
 }
 

@@ -41,7 +41,9 @@ template <Element T>
     from = gathered.begin();
     row_stride = lanes;
   }
-  unrolled<lanes>([&](Index row) WINOPOOL_INLINE { square[row] = row < rows ? load_vec(from + row * row_stride, columns) : Vec(0); });
+  unrolled<lanes>([&](Index row) WINOPOOL_INLINE {
+    square[row] = row < rows ? load_vec(from + row * row_stride, columns) : Vec(0);
+  });
 }
 
 template <Element T>
@@ -67,7 +69,9 @@ template <Element T>
     WINOPOOL_UNROLL
     for (Index row = 0; row < lanes; ++row, from += row_stride) square[row] = load_vec(from);
   } else if (step == 1 && columns == lanes) {
-    unrolled<lanes>([&](Index row) WINOPOOL_INLINE { square[row] = row < rows ? load_vec(from + row * row_stride) : Vec(0); });
+    unrolled<lanes>([&](Index row) WINOPOOL_INLINE {
+      square[row] = row < rows ? load_vec(from + row * row_stride) : Vec(0);
+    });
   } else {
     Square in_memory;
     load_ragged(in_memory, from, row_stride, rows, step, columns);

@@ -39,7 +39,8 @@ enum class Known {
 template <Known known>
 [[gnu::always_inline]] inline Bits roundable_bits(Vec v) {
   const Vec same = v;
-  if constexpr (known == Known::nothing) v = xsimd::select(v == same, v, Vec(std::numeric_limits<float>::quiet_NaN()));
+  if constexpr (known == Known::nothing)
+    v = xsimd::select(v == same, v, Vec(std::numeric_limits<float>::quiet_NaN()));
   return xsimd::bitwise_cast<std::uint32_t>(v);
 }
 
@@ -112,7 +113,8 @@ template <Known known = Known::nothing, Element T>
     store_halves(svreinterpret_u32_f16(svcvt_f16_f32_x(svptrue_b32(), v.data)));
   } else {
 #ifdef __ARM_FEATURE_BF16_VECTOR_ARITHMETIC
-    if constexpr (known != Known::exact) return store_halves(svreinterpret_u32_bf16(svcvt_bf16_f32_x(svptrue_b32(), v.data)));
+    if constexpr (known != Known::exact)
+      return store_halves(svreinterpret_u32_bf16(svcvt_bf16_f32_x(svptrue_b32(), v.data)));
 #endif
     store_halves(bf16_bits<known>(v).data);
   }
@@ -129,7 +131,8 @@ template <Element T>
     const __m128i bits = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
     if constexpr (std::same_as<T, f16>) return _mm256_cvtph_ps(bits);
     // The broadcast is part of the load, which leaves one operation where widening and shifting are two.
-    const __m256i spread = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
+    const __m256i spread = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xb0a,
+                                             -1, 0xd0c, -1, 0xf0e);
     return _mm256_castsi256_ps(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bits), spread));
 #elif defined(WINOPOOL_NEON)
     uint16x4_t bits;
@@ -162,7 +165,9 @@ template <Known known, Element T>
     const Bits wide = roundable_bits<known>(v);
     const uint16x4_t as_bf16 = vaddhn_u32(wide, Bits(0x7fff) - Bits(vtstq_u32(wide, Bits(0x10000))));
 #endif
-    const uint16x4_t bits = std::same_as<T, f16> ? vreinterpret_u16_f16(vcvt_f16_f32(v)) : known == Known::exact ? vmovn_u32(bf16_bits<known>(v)) : as_bf16;
+    const uint16x4_t bits = std::same_as<T, f16>    ? vreinterpret_u16_f16(vcvt_f16_f32(v))
+                            : known == Known::exact ? vmovn_u32(bf16_bits<known>(v))
+                                                    : as_bf16;
     std::memcpy(static_cast<void*>(to), &bits, sizeof bits);
 #else
     Eigen::Array<float, lanes, 1> wide;
