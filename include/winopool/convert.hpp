@@ -66,23 +66,21 @@ void convert(const View<From, from_layout>& input, const View<To, to_layout>& ou
   const detail::Grid<To> to(output);
   const Index rows = detail::rows_adjoin(from) && detail::rows_adjoin(to) ? 1 : from.extent[1];
   const Index length = from.extent[1] * from.extent[2] / rows;
-  const Index pieces = detail::ceil_div(length, piece);
-  const Index tasks = input.shape().batch * from.extent[0] * rows * pieces;
+  const Index tasks = input.shape().batch * from.extent[0] * rows * detail::ceil_div(length, piece);
   const Index workers =
       detail::useful_workers(static_cast<double>(input.shape().size()) / 2, executor.workers());
   executor.run(workers, [&](int worker) {
     const Range mine = detail::share(tasks, workers, worker);
     for (Index task = mine.begin; task < mine.end; ++task) {
-      const Index x = task % pieces * piece;
-      const Index y = task / pieces % rows;
-      const Index plane = task / pieces / rows;
-      const auto start = [&](const auto& grid) {
-        return grid.at(plane / grid.extent[0], 0, plane % grid.extent[0], y, x);
-      };
+      detail::Digits digits(task);
+      const Range run = digits.next_block(length, piece);
+      const Index y = digits.next(rows);
+      const Index z = digits.next(from.extent[0]);
+      const auto start = [&](const auto& grid) { return grid.at(digits.rest(), 0, z, y, run.begin); };
       detail::convert_run<from_layout, to_layout>(
           start(from), from_layout == nchw ? from.channel_stride : from.stride[2], start(to),
           to_layout == nchw ? to.channel_stride : to.stride[2], input.shape().channels,
-          std::min(piece, length - x));
+          run.size());
     }
   });
 }

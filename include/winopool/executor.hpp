@@ -101,17 +101,17 @@ class Executor {
       // A pool thread that waited for the others could be waiting for itself.
       for (int i = 0; i < count; ++i) task(i);
     } else {
-      struct Job {
+      struct Pending {
         Task task;
         std::latch done;
-      } job{task, std::latch(count - 1)};
+      } pending{task, std::latch(count - 1)};
       for (int i = 1; i < count; ++i)
-        pool.Schedule([&job, i] {  // small enough for std::function to hold without allocating
-          job.task(i);
-          job.done.count_down();
+        pool.Schedule([&pending, i] {  // small enough for std::function to hold without allocating
+          pending.task(i);
+          pending.done.count_down();
         });
       task(0);
-      job.done.wait();
+      pending.done.wait();
     }
   }
 

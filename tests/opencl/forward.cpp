@@ -11,56 +11,59 @@ struct Case {
   std::vector<wp::Extents> sizes;
 };
 
-/// Whole and partial vectors of channels, on plain data and then with NaNs and infinities.
+/// Whole and partial vectors of channels, on plain data and then with NaNs and infinities. Some size must use `kernel`.
 template <class Format>
-void check(const Case& given) {
+void check(const Case& given, const char* kernel) {
   using T = typename Format::Element;
   const wp::opencl::Pool<T, Format::layout> pool(context(), given.options, given.sizes[0].size());
   Random random(1);
+  std::string plans;
   for (const wp::Extents& size : given.sizes)
     for (const Index channels : {1, 3, 24}) {
       auto x = random.tensor<T, Format::layout>({2, channels, size});
       check_against_cpu(pool, x);
       for (const float special : {not_a_number, infinity, -infinity, infinity, -infinity})
         x.data()[random.between(0, x.size() - 1)] = T(special);
-      check_against_cpu(pool, x);
+      plans += check_against_cpu(pool, x);
     }
+  check_paths(plans, {kernel, "vectors of 1"});
+  if (Format::layout == wp::nhwc) check_paths(plans, {sizeof(T) == 2 ? "vectors of 8" : "vectors of 4"});
 }
 
 }  // namespace
 
 TEST_CASE("small windows match the CPU") {
   const std::vector<wp::Extents> maps{{1, 1}, {5, 4}, {17, 35}};
-  check<F32Nchw>({{.kind = max, .kernel = 3, .stride = 2, .padding = 1, .ceil_mode = true}, maps});
-  check<F32Nhwc>({{.kind = avg_exclude_pad, .kernel = 3, .stride = 1, .padding = 1}, maps});
+  check<F32Nchw>({{.kind = max, .kernel = 3, .stride = 2, .padding = 1, .ceil_mode = true}, maps}, "strips");
+  check<F32Nhwc>({{.kind = avg_exclude_pad, .kernel = 3, .stride = 1, .padding = 1}, maps}, "strips");
   check<F16Nchw>({{.kind = avg_include_pad, .kernel = 3, .stride = 2, .padding = 1, .ceil_mode = true},
-                  {{6, 8}, {19, 4}}});
-  check<F16Nhwc>({{.kind = max, .kernel = 2, .padding = wp::same_lower}, maps});
-  check<Bf16Nchw>({{.kind = l2, .kernel = {2, 3}, .stride = {3, 1}, .padding = wp::same_upper}, maps});
+                  {{6, 8}, {19, 4}}}, "strips");
+  check<F16Nhwc>({{.kind = max, .kernel = 2, .padding = wp::same_lower}, maps}, "strips");
+  check<Bf16Nchw>({{.kind = l2, .kernel = {2, 3}, .stride = {3, 1}, .padding = wp::same_upper}, maps}, "strips");
   check<Bf16Nhwc>(
-      {{.kind = avg_include_pad, .kernel = 4, .stride = 3, .padding = 2, .ceil_mode = true}, {{3}, {301}}});
+      {{.kind = avg_include_pad, .kernel = 4, .stride = 3, .padding = 2, .ceil_mode = true}, {{3}, {301}}}, "strips");
 }
 
 TEST_CASE("dilated windows, and those with no element, match the CPU") {
   const wp::Sides wide{.before = {5, 0, 4}, .after = {1, 6, 3}};
   const std::vector<wp::Extents> volumes{{1, 1, 1}, {4, 9, 7}};
   check<F32Nhwc>(
-      {{.kind = max, .kernel = 2, .stride = {1, 1, 2}, .padding = wide, .dilation = {2, 3, 2}}, volumes});
-  check<Bf16Nhwc>({{.kind = max, .kernel = 3, .stride = {1, 2, 1}, .padding = wide}, volumes});
-  check<Bf16Nchw>({{.kind = avg_exclude_pad, .kernel = {3, 2, 2}, .stride = 1, .padding = wide}, volumes});
-  check<F16Nchw>({{.kind = max, .kernel = 300, .stride = 97, .padding = 700, .dilation = 2}, {{1}, {1000}}});
+      {{.kind = max, .kernel = 2, .stride = {1, 1, 2}, .padding = wide, .dilation = {2, 3, 2}}, volumes}, "strips");
+  check<Bf16Nhwc>({{.kind = max, .kernel = 3, .stride = {1, 2, 1}, .padding = wide}, volumes}, "strips");
+  check<Bf16Nchw>({{.kind = avg_exclude_pad, .kernel = {3, 2, 2}, .stride = 1, .padding = wide}, volumes}, "strips");
+  check<F16Nchw>({{.kind = max, .kernel = 300, .stride = 97, .padding = 700, .dilation = 2}, {{1}, {1000}}}, "teams");
   check<F32Nchw>(
       {{.kind = avg_include_pad, .kernel = {2, 9}, .padding = {3, 20}, .dilation = 2, .ceil_mode = true},
-       {{1, 1}, {8, 61}}});
+       {{1, 1}, {8, 61}}}, "teams");
 }
 
 TEST_CASE("long and adaptive windows match the CPU") {
-  check<F32Nchw>({{.kind = avg_exclude_pad, .kernel = 7, .stride = 1}, {{7, 7}, {12, 7}, {13, 20}}});
-  check<Bf16Nhwc>({{.kind = max, .kernel = 13, .stride = 1, .padding = 6}, {{19, 19}}});
-  check<F16Nhwc>({{.kind = l2, .kernel = 7, .stride = 3, .padding = 2}, {{3, 3, 3}, {9, 14, 10}}});
-  check<F32Nchw>({{.kind = l2, .adaptive = {2, 3, 5}}, {{1, 2, 3}, {4, 9, 10}, {13, 17, 23}}});
-  check<F16Nhwc>({{.kind = avg_exclude_pad, .adaptive = {7, 1}}, {{3, 5}, {14, 14}, {30, 41}}});
-  check<Bf16Nchw>({{.kind = max, .adaptive = 1}, {{1, 1}, {7, 7}, {56, 33}}});
+  check<F32Nchw>({{.kind = avg_exclude_pad, .kernel = 7, .stride = 1}, {{7, 7}, {12, 7}, {13, 20}}}, "teams");
+  check<Bf16Nhwc>({{.kind = max, .kernel = 13, .stride = 1, .padding = 6}, {{19, 19}}}, "strips");
+  check<F16Nhwc>({{.kind = l2, .kernel = 7, .stride = 3, .padding = 2}, {{3, 3, 3}, {9, 14, 10}}}, "teams");
+  check<F32Nchw>({{.kind = l2, .adaptive = {2, 3, 5}}, {{1, 2, 3}, {4, 9, 10}, {13, 17, 23}}}, "teams");
+  check<F16Nhwc>({{.kind = avg_exclude_pad, .adaptive = {7, 1}}, {{3, 5}, {14, 14}, {30, 41}}}, "teams");
+  check<Bf16Nchw>({{.kind = max, .adaptive = 1}, {{1, 1}, {7, 7}, {56, 33}}}, "teams");
 }
 
 TEMPLATE_TEST_CASE("an exact sum gives the correctly rounded mean on the device", "", F32Nchw, F32Nhwc) {

@@ -1,4 +1,7 @@
 // Forward pooling against the reference: random geometries, each method at size, views and threads.
+#include <numeric>
+#include <set>
+
 #include "pool/compare.hpp"
 
 using namespace test;
@@ -31,6 +34,30 @@ void check_every_method(const std::string& plans, wp::Layout layout) {
   check_paths(plans, {"direct, tiles", "rolling down the columns, tiles", "across channels, tiles",
                       "along rows, tiles"});
   if (layout == wp::nchw) check_paths(plans, {"direct over whole planes", "transposed"});
+}
+
+namespace pooling = wp::detail::pooling;
+
+/// The kernels that the driver calls for a geometry, by way of a table that only takes their names.
+template <wp::Layout L>
+std::string kernels_called(const Geometry& geometry) {
+  static std::set<std::string> names;
+  static constexpr pooling::FoldKernels spies{.size = sizeof(float), .width = wp::detail::lanes, .rest = &spies,
+      .dense = [](const auto&, auto...) { names.insert("dense,"); },
+      .few = [](const auto&, auto...) { names.insert("few,"); },
+      .along = [](const auto&, auto...) { names.insert("along,"); },
+      .group = [](const auto&, auto...) { names.insert("group,"); },
+      .halving = [](const auto&, auto...) { names.insert("halving,"); },
+      .rolling = [](const auto&, auto...) { names.insert("rolling,"); },
+      .rolling_one = [](const auto&, auto...) { names.insert("rolling_one,"); }};
+  const pooling::Transposer skip = [](auto...) {};
+  const pooling::ForwardPlan plan(geometry.options, geometry.shape, L, sizeof(float));
+  const wp::Tensor<float, L> x(geometry.shape);
+  wp::Tensor<float, L> y(wp::detail::pooled_shape(geometry.options, geometry.shape));
+  const wp::detail::Buffer scratch(plan.scratch_bytes());
+  names.clear();
+  pooling::pool_tiles(plan, {&spies, skip, skip}, pooling::images_of(wp::detail::Grid<const float>(x.view())), pooling::images_of(wp::detail::Grid<float>(y.view())), {0, plan.tiles()}, scratch.data());
+  return std::accumulate(names.begin(), names.end(), std::string());
 }
 
 /// Where each element of a view lies.
@@ -85,6 +112,12 @@ TEMPLATE_TEST_CASE("pooling over many tiles matches the reference on any number 
     }
   }
   check_every_method(plans, TestType::layout);
+}
+
+TEST_CASE("the geometries with many tiles reach every kernel", "[pool]") {
+  std::string called;
+  for (const Geometry& geometry : large_geometries()) called += kernels_called<wp::nchw>(geometry) + kernels_called<wp::nhwc>(geometry);
+  check_paths(called, {"dense,", "few,", "along,", "group,", "halving,", "rolling,", "rolling_one,"});
 }
 
 TEMPLATE_TEST_CASE("pooling reads and writes only its strided views", "[pool]", ALL_FORMATS) {

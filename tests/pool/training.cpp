@@ -108,6 +108,10 @@ std::string check_training(const wp::PoolOptions& options, const wp::Shape& shap
   return pool.describe_training(shape);
 }
 
+void check_every_method(const std::string& plans) {
+  check_paths(plans, {"argmax direct", "argmax separable", "backward direct", "backward separable"});
+}
+
 using Pool = wp::Pool<float, wp::nchw>;
 using Tensor = wp::Tensor<float, wp::nchw>;
 
@@ -143,7 +147,7 @@ TEMPLATE_TEST_CASE("argmax and backward of random geometries match the reference
     if (random.one_in(3)) options.kind = max;
     plans += check_training<typename TestType::Element, TestType::layout>(options, shape, random);
   }
-  check_paths(plans, {"argmax direct", "argmax separable", "backward direct", "backward separable"});
+  check_every_method(plans);
 }
 
 TEMPLATE_TEST_CASE("argmax and backward over many tiles match the reference", "[training]", F32Nhwc,
@@ -161,11 +165,13 @@ TEMPLATE_TEST_CASE("argmax and backward over many tiles match the reference", "[
       {{.kind = max, .adaptive = 1}, {1, 1, {300, 301}}},
   };
   Random random(6);
+  std::string plans;
   for (auto [options, shape] : geometries)
     for (const wp::PoolKind kind : {max, avg_exclude_pad, l2}) {
       options.kind = kind;
-      check_training<typename TestType::Element, TestType::layout>(options, shape, random);
+      plans += check_training<typename TestType::Element, TestType::layout>(options, shape, random);
     }
+  check_every_method(plans);
 }
 
 TEST_CASE("ties go to the first element, also at minus infinity, and the last NaN wins", "[training]") {

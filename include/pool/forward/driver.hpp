@@ -4,7 +4,6 @@
 
 #include "pool/forward/kernels.hpp"
 #include "pool/forward/passes.hpp"
-#include "pool/forward/sliding.hpp"
 #include "pool/forward/transpose.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
@@ -35,6 +34,11 @@ struct Images {
     return {data + (tile.image * batch_step + tile.channels.begin * channel_step), step};
   }
 };
+
+template <class T, class Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>>
+Images<Cursor<Byte>> images_of(const Grid<T>& grid) {
+  return {{reinterpret_cast<Byte*>(grid.data), sizeof(T)}, grid.batch_stride, grid.channel_stride, grid.stride};
+}
 
 /// All that the driver calls of the code for one kind and element type.
 struct Routines {
@@ -160,11 +164,7 @@ void forward(const ForwardPlan& plan, const Grid<const T>& x, const Grid<T>& y, 
     routines.to_pixels = plan.kind == PoolKind::max ? to_pixels<Packed> : to_pixels<T>;
     routines.to_planes = plan.kind == PoolKind::max ? to_planes<Packed> : to_planes<T>;
   }
-  pool_tiles(
-      plan, routines,
-      {{reinterpret_cast<const std::byte*>(x.data), sizeof(T)}, x.batch_stride, x.channel_stride, x.stride},
-      {{reinterpret_cast<std::byte*>(y.data), sizeof(T)}, y.batch_stride, y.channel_stride, y.stride}, tiles,
-      scratch);
+  pool_tiles(plan, routines, images_of(x), images_of(y), tiles, scratch);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

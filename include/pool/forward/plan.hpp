@@ -30,6 +30,8 @@ inline constexpr Index prefetch_bytes = 2048;      ///< how far ahead, in inputs
 inline constexpr Index rolled_rows = 16;           ///< in a tile of a tall map, which reads two more
 inline constexpr Index most_workers = 64;          ///< that a large input should keep busy
 inline constexpr Index most_streams = 16;          ///< runs of memory that the hardware prefetches at once
+
+// Where the search changes its mind.
 inline constexpr Index uncached_bytes = 16 * isa.l2_bytes;        ///< an input that comes from main memory
 inline constexpr Index most_transposed_bytes = 2 * isa.l2_bytes;  ///< in a tile
 inline constexpr Index long_row = isa.long_row_strips * strip;  ///< outputs that pay for an NCHW row's set-up

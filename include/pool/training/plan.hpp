@@ -15,8 +15,7 @@ inline constexpr Index tile_floats = 16384;  ///< in each of a worker's two buff
 inline constexpr Index row_floats = 49152;   ///< the same, where the tile would lose its whole rows
 inline constexpr Index halos_per_tile = 2;   ///< at least, since neighbours both work on a halo
 inline constexpr double wide_pass_cost = 4;  ///< of storing a target, in taps
-inline constexpr double narrow_pass_cost =
-    1;  ///< the same with few channels, where only whole rows fill vectors
+inline constexpr double narrow_pass_cost = 1;  ///< the same with few channels, which fill only whole rows
 
 enum class Direction { forward, backward };
 
