@@ -79,8 +79,7 @@ void convert(const View<From, from_layout>& input, const View<To, to_layout>& ou
       const auto start = [&](const auto& grid) { return grid.at(digits.rest(), 0, z, y, run.begin); };
       detail::convert_run<from_layout, to_layout>(
           start(from), from_layout == nchw ? from.channel_stride : from.stride[2], start(to),
-          to_layout == nchw ? to.channel_stride : to.stride[2], input.shape().channels,
-          run.size());
+          to_layout == nchw ? to.channel_stride : to.stride[2], input.shape().channels, run.size());
     }
   });
 }

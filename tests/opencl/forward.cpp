@@ -11,7 +11,8 @@ struct Case {
   std::vector<wp::Extents> sizes;
 };
 
-/// Whole and partial vectors of channels, on plain data and then with NaNs and infinities. Some size must use `kernel`.
+/// Whole and partial vectors of channels, on plain data and then with NaNs and infinities. Some size must use
+/// `kernel`.
 template <class Format>
 void check(const Case& given, const char* kernel) {
   using T = typename Format::Element;
@@ -37,24 +38,31 @@ TEST_CASE("small windows match the CPU") {
   check<F32Nchw>({{.kind = max, .kernel = 3, .stride = 2, .padding = 1, .ceil_mode = true}, maps}, "strips");
   check<F32Nhwc>({{.kind = avg_exclude_pad, .kernel = 3, .stride = 1, .padding = 1}, maps}, "strips");
   check<F16Nchw>({{.kind = avg_include_pad, .kernel = 3, .stride = 2, .padding = 1, .ceil_mode = true},
-                  {{6, 8}, {19, 4}}}, "strips");
+                  {{6, 8}, {19, 4}}},
+                 "strips");
   check<F16Nhwc>({{.kind = max, .kernel = 2, .padding = wp::same_lower}, maps}, "strips");
-  check<Bf16Nchw>({{.kind = l2, .kernel = {2, 3}, .stride = {3, 1}, .padding = wp::same_upper}, maps}, "strips");
+  check<Bf16Nchw>({{.kind = l2, .kernel = {2, 3}, .stride = {3, 1}, .padding = wp::same_upper}, maps},
+                  "strips");
   check<Bf16Nhwc>(
-      {{.kind = avg_include_pad, .kernel = 4, .stride = 3, .padding = 2, .ceil_mode = true}, {{3}, {301}}}, "strips");
+      {{.kind = avg_include_pad, .kernel = 4, .stride = 3, .padding = 2, .ceil_mode = true}, {{3}, {301}}},
+      "strips");
 }
 
 TEST_CASE("dilated windows, and those with no element, match the CPU") {
   const wp::Sides wide{.before = {5, 0, 4}, .after = {1, 6, 3}};
   const std::vector<wp::Extents> volumes{{1, 1, 1}, {4, 9, 7}};
   check<F32Nhwc>(
-      {{.kind = max, .kernel = 2, .stride = {1, 1, 2}, .padding = wide, .dilation = {2, 3, 2}}, volumes}, "strips");
+      {{.kind = max, .kernel = 2, .stride = {1, 1, 2}, .padding = wide, .dilation = {2, 3, 2}}, volumes},
+      "strips");
   check<Bf16Nhwc>({{.kind = max, .kernel = 3, .stride = {1, 2, 1}, .padding = wide}, volumes}, "strips");
-  check<Bf16Nchw>({{.kind = avg_exclude_pad, .kernel = {3, 2, 2}, .stride = 1, .padding = wide}, volumes}, "strips");
-  check<F16Nchw>({{.kind = max, .kernel = 300, .stride = 97, .padding = 700, .dilation = 2}, {{1}, {1000}}}, "teams");
+  check<Bf16Nchw>({{.kind = avg_exclude_pad, .kernel = {3, 2, 2}, .stride = 1, .padding = wide}, volumes},
+                  "strips");
+  check<F16Nchw>({{.kind = max, .kernel = 300, .stride = 97, .padding = 700, .dilation = 2}, {{1}, {1000}}},
+                 "teams");
   check<F32Nchw>(
       {{.kind = avg_include_pad, .kernel = {2, 9}, .padding = {3, 20}, .dilation = 2, .ceil_mode = true},
-       {{1, 1}, {8, 61}}}, "teams");
+       {{1, 1}, {8, 61}}},
+      "teams");
 }
 
 TEST_CASE("long and adaptive windows match the CPU") {

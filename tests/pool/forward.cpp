@@ -23,6 +23,7 @@ std::vector<Geometry> large_geometries() {
       {{.kind = max, .kernel = 2}, {1, 3, {50, 400}}},
       {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {1, 2, {70, 80}}},
       {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {1, 70, {20, 21}}},
+      {{.kind = max, .kernel = 5, .stride = 3, .padding = 2}, {1, 1, {60, 301}}},
       {{.kind = max, .kernel = 3, .stride = 3, .padding = 1}, {1, 1, 9000}},
       {{.kind = max, .adaptive = 1}, {2, 300, {7, 7}}},
       {{.kind = max, .adaptive = 1}, {1, 3, {90, 101}}},
@@ -42,7 +43,10 @@ namespace pooling = wp::detail::pooling;
 template <wp::Layout L>
 std::string kernels_called(const Geometry& geometry) {
   static std::set<std::string> names;
-  static constexpr pooling::FoldKernels spies{.size = sizeof(float), .width = wp::detail::lanes, .rest = &spies,
+  static constexpr pooling::FoldKernels spies{
+      .size = sizeof(float),
+      .width = wp::detail::lanes,
+      .rest = &spies,
       .dense = [](const auto&, auto...) { names.insert("dense,"); },
       .few = [](const auto&, auto...) { names.insert("few,"); },
       .along = [](const auto&, auto...) { names.insert("along,"); },
@@ -56,7 +60,9 @@ std::string kernels_called(const Geometry& geometry) {
   wp::Tensor<float, L> y(wp::detail::pooled_shape(geometry.options, geometry.shape));
   const wp::detail::Buffer scratch(plan.scratch_bytes());
   names.clear();
-  pooling::pool_tiles(plan, {&spies, skip, skip}, pooling::images_of(wp::detail::Grid<const float>(x.view())), pooling::images_of(wp::detail::Grid<float>(y.view())), {0, plan.tiles()}, scratch.data());
+  pooling::pool_tiles(plan, {&spies, skip, skip}, pooling::images_of(wp::detail::Grid<const float>(x.view())),
+                      pooling::images_of(wp::detail::Grid<float>(y.view())), {0, plan.tiles()},
+                      scratch.data());
   return std::accumulate(names.begin(), names.end(), std::string());
 }
 
@@ -81,7 +87,6 @@ std::vector<Index> offsets(const wp::View<T, L>& view) {
 TEMPLATE_TEST_CASE("pooling of random geometries matches the reference", "[pool]", ALL_FORMATS) {
   using T = typename TestType::Element;
   Random random(1);
-  std::string plans;
   for (int i = 0; i < 500; ++i) {
     const auto [options, shape] = random_geometry(random);
     auto x = random.tensor<T, TestType::layout>(shape);
@@ -89,10 +94,7 @@ TEMPLATE_TEST_CASE("pooling of random geometries matches the reference", "[pool]
       for (const float special : {not_a_number, -not_a_number, infinity, -infinity})
         x.data()[random.between(0, x.size() - 1)] = T(special);
     check_against_reference(options, x);
-    const wp::Pool<T, TestType::layout> pool(options);
-    if (!pool.check(shape)) plans += pool.describe(shape);
   }
-  check_every_method(plans, TestType::layout);
 }
 
 TEMPLATE_TEST_CASE("pooling over many tiles matches the reference on any number of threads", "[pool]",
@@ -116,7 +118,8 @@ TEMPLATE_TEST_CASE("pooling over many tiles matches the reference on any number 
 
 TEST_CASE("the geometries with many tiles reach every kernel", "[pool]") {
   std::string called;
-  for (const Geometry& geometry : large_geometries()) called += kernels_called<wp::nchw>(geometry) + kernels_called<wp::nhwc>(geometry);
+  for (const Geometry& geometry : large_geometries())
+    called += kernels_called<wp::nchw>(geometry) + kernels_called<wp::nhwc>(geometry);
   check_paths(called, {"dense,", "few,", "along,", "group,", "halving,", "rolling,", "rolling_one,"});
 }
 

@@ -16,7 +16,8 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-/// Divides sums by a window's count, in the cheapest way that gives the bits of a true division. Made once for many sums, on the thread that divides them.
+/// Divides sums by a window's count, in the cheapest way that gives the bits of a true division. Made once
+/// for many sums, on the thread that divides them.
 class Divisor {
  public:
   /// Uninitialised, since arrays of these are made for every tile.

@@ -37,7 +37,8 @@ struct Images {
 
 template <class T, class Byte = std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>>
 Images<Cursor<Byte>> images_of(const Grid<T>& grid) {
-  return {{reinterpret_cast<Byte*>(grid.data), sizeof(T)}, grid.batch_stride, grid.channel_stride, grid.stride};
+  return {
+      {reinterpret_cast<Byte*>(grid.data), sizeof(T)}, grid.batch_stride, grid.channel_stride, grid.stride};
 }
 
 /// All that the driver calls of the code for one kind and element type.

@@ -69,12 +69,13 @@ struct FoldJob {
   [[nodiscard]] Index divisors_step() const { return pixels.count > 1 ? run : 0; }
 };
 
-/// A job's rows, as windows of three that move down the input one row at a time. The job points at the first row that is present.
+/// A job's rows, as windows of three that move down the input one row at a time. The job points at the first
+/// row that is present.
 struct Descent {
   static constexpr Index height = 3;
   static constexpr Index capacity = 64;
 
-  Range present;  ///< the rows that are not padding, from the first window's top
+  Range present;                      ///< the rows that are not padding, from the first window's top
   Array<Divisor, capacity> divisors;  ///< of each row's whole window
 };
 

@@ -1,4 +1,6 @@
-// The kernels of forward pooling. In the first four, each output takes all its taps, and they differ in how they fill the lanes. Vector stores may alias anything, so each starts by copying what its loops need of the job.
+// The kernels of forward pooling. In the first four, each output takes all its taps, and they differ in how
+// they fill the lanes. Vector stores may alias anything, so each starts by copying what its loops need of the
+// job.
 #pragma once
 
 #include "pool/forward/formats.hpp"

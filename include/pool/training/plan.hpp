@@ -11,10 +11,10 @@
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
 // These were measured on Zen 3, over the layers in bench/layers/pool.csv.
-inline constexpr Index tile_floats = 16384;  ///< in each of a worker's two buffers
-inline constexpr Index row_floats = 49152;   ///< the same, where the tile would lose its whole rows
-inline constexpr Index halos_per_tile = 2;   ///< at least, since neighbours both work on a halo
-inline constexpr double wide_pass_cost = 4;  ///< of storing a target, in taps
+inline constexpr Index tile_floats = 16384;    ///< in each of a worker's two buffers
+inline constexpr Index row_floats = 49152;     ///< the same, where the tile would lose its whole rows
+inline constexpr Index halos_per_tile = 2;     ///< at least, since neighbours both work on a halo
+inline constexpr double wide_pass_cost = 4;    ///< of storing a target, in taps
 inline constexpr double narrow_pass_cost = 1;  ///< the same with few channels, which fill only whole rows
 
 enum class Direction { forward, backward };
