@@ -66,14 +66,6 @@ struct Sweep {
   std::uintptr_t prefetch;  ///< an address, which also moves by `prefetch_step` with each term
 };
 
-/// Into L2: in L1, these lines would push out the weights in use.
-template <Index lines>
-[[gnu::always_inline]] inline void prefetch_lines(std::uintptr_t address) {
-  WINOPOOL_UNROLL
-  for (Index line = 0; line < lines; ++line)
-    __builtin_prefetch(reinterpret_cast<const char*>(address) + line * cache_line, 0, 2);
-}
-
 /// The sums of `rows` rows by `width` packets, in registers.
 template <Index rows, Index width>
 class RegisterTile {
@@ -133,7 +125,7 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
   Index first = sweep.row;
   do {
     for (Index i = 0; sweep.lookahead != sweep.lookahead_end && i < sweep.lookahead_step; ++i)
-      prefetch_lines<Lookahead::lines>(*sweep.lookahead++);
+      prefetch_lines<Lookahead::lines, Cache::l2>(*sweep.lookahead++);
     RegisterTile<rows, width> tile;
     const float* weights = sweep.weights;
     const Index* run = sweep.runs.data();
@@ -145,7 +137,7 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
 #pragma GCC unroll 2
       for (Index k = *run; k != end; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
         tile.add(inputs, k, weights);
-        prefetch_lines<lines>(prefetch);
+        prefetch_lines<lines, Cache::l2>(prefetch);  // in L1, they would push out the weights in use
       }
     } while (++run != std::to_address(sweep.runs.end()));
     tile.store(sweep, first);
