@@ -7,7 +7,6 @@
 #include "wino/detail/packed.hpp"
 #include "wino/detail/schedule.hpp"
 #include "wino/io/reader.hpp"
-#include "winopool/tensor.hpp"
 
 namespace winopool::inline WINOPOOL_ISA {
 
@@ -47,7 +46,7 @@ class Conv {
   void operator()(View<const T, L> input, View<T, L> output, const Call& call = {}) const;
 
   [[nodiscard]] Tensor<T, L> operator()(View<const T, L> input, const Call& call = {}) const {
-    Tensor<T, L> output(output_shape(input.shape()));
+    Tensor<T, L> output = detail::fresh_output(output_shape(input.shape()), call);
     (*this)(input, output, call);
     return output;
   }
@@ -67,7 +66,7 @@ Conv<T, L>::Conv(const AnyFilters& filters, const Values& bias, const ConvOption
 template <class T, Layout L>
 PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
   auto planned = detail::PlannedLayer::choose(filters.shape, options, L);
-  detail::require(detail::check_values(filters, bias));
+  detail::require(detail::check_values(filters, bias, filters.shape.outputs));
   storage_ = std::make_shared<detail::Buffer>(static_cast<Index>(planned.packed_bytes()));
   return {std::move(planned), filters, bias, storage_->data()};
 }
@@ -75,12 +74,12 @@ PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, co
 template <class T, Layout L>
 Refusal Conv<T, L>::check(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
   if (auto refusal = detail::choose_plan(filters.shape, options, L).refusal) return refusal;
-  return detail::check_values(filters, bias);
+  return detail::check_values(filters, bias, filters.shape.outputs);
 }
 
 template <class T, Layout L>
 Refusal Conv<T, L>::check(View<const T, L> input, View<T, L> output, const Call& call) const {
-  if (auto refusal = packed_.check_tensors(input, output, call.residual, call.workspace)) return refusal;
+  if (auto refusal = packed_.check_call(input, output, call)) return refusal;
   return detail::Scratch::check(call.workspace, workspace_bytes(input.shape(), call.executor.workers()));
 }
 
@@ -100,11 +99,11 @@ std::string Conv<T, L>::describe(const Shape& input) const {
 
 template <class T, Layout L>
 void Conv<T, L>::operator()(View<const T, L> input, View<T, L> output, const Call& call) const {
-  detail::require(packed_.check_tensors(input, output, call.residual, call.workspace));
+  detail::require(packed_.check_call(input, output, call));
   const detail::Schedule schedule(packed_.settled_job(input.shape(), L), call.executor.workers());
   detail::require(detail::Scratch::check(call.workspace, schedule.workspace_bytes()));
   if constexpr (Element<T>)
-    schedule.run(detail::TensorReader<T, L>(input),
+    schedule.run(detail::TensorReader<T, L>(input, {schedule.job(), call.input_scale, call.input_shift}),
                  detail::TensorWriter<T, L>(output, packed_.post_ops(), call), call.executor, call.workspace,
                  call.times);
 }

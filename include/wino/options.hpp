@@ -42,11 +42,30 @@ inline Activation gelu() { return {.kind = Activation::Kind::gelu}; }
 
 enum class Algorithm { automatic, winograd, direct };
 
+/// What lies outside the input, as in PyTorch: zeros, its mirror image without the edge, its edge, or its far
+/// side.
+enum class PaddingMode { zeros, reflect, replicate, circular };
+
+constexpr std::string_view to_string(PaddingMode mode) {
+  switch (mode) {
+    case PaddingMode::zeros: return "zeros";
+    case PaddingMode::reflect: return "reflect";
+    case PaddingMode::replicate: return "replicate";
+    case PaddingMode::circular: return "circular";
+  }
+  return {};
+}
+
 struct ConvOptions {
   Extents stride = 1;
   Padding padding = {};
+  PaddingMode padding_mode = PaddingMode::zeros;
+  /// Only for a transposed layer: more outputs at the end of each axis.
+  Extents output_padding = 0;
   Extents dilation = 1;
   Index groups = 1;
+  /// Applied to the input as it is read, before padding.
+  Activation input_activation = {};
   Activation activation = {};
   /// Steers the planner only: the operator takes any size. Without it, a mid-sized map is assumed.
   std::optional<Shape> typical_input = {};
@@ -71,10 +90,15 @@ struct PhaseTimes {
 
 template <class T, Layout L>
 struct ConvCall {
+  /// The layer reads input_activation(x * input_scale + input_shift). Each has a value for every channel, or
+  /// for every channel of every image.
+  std::span<const float> input_scale = {};
+  std::span<const float> input_shift = {};
   /// Of the output's shape. It may be the output itself.
   View<const T, L> residual = {};
   float residual_scale = 1;
   bool residual_after_activation = false;
+  bool accumulate = false;  ///< add the finished result to the output, and do not overwrite it
   Executor executor = {};
   /// At least `workspace_bytes`, of any alignment. Without it the call allocates its own.
   std::span<std::byte> workspace = {};

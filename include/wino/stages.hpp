@@ -61,7 +61,7 @@ class ConvStages {
     if (storage.size() < packed_bytes())
       return detail::concat("storage has ", storage.size(), " bytes, but the packed weights need ",
                             packed_bytes());
-    if (auto refusal = detail::check_values(filters, bias)) return refusal;
+    if (auto refusal = detail::check_values(filters, bias, filters.shape.outputs)) return refusal;
     return detail::check_disjoint({{"storage", storage}},
                                   {{"filters", filters.values.bytes(filters.shape.size())},
                                    {"bias", bias.bytes(filters.shape.outputs)}});
@@ -80,7 +80,7 @@ class ConvStages {
   [[nodiscard]] Refusal check(const PackedWeights& weights, View<const T, L> input, View<T, L> output,
                               std::span<std::byte> workspace, const Residual& residual = {}) const {
     if (auto refusal = check_input(weights, input, workspace)) return refusal;
-    return weights.check_tensors(input, output, residual.tensor, workspace);
+    return weights.check_call(input, output, {.residual = residual.tensor, .workspace = workspace});
   }
 
   /// The result points into `storage`. `Conv` can borrow it too.
@@ -93,7 +93,8 @@ class ConvStages {
   void transform_input(const PackedWeights& weights, View<const T, L> input, std::span<std::byte> workspace,
                        std::optional<Range> some_blocks = {}) const {
     detail::require(check_input(weights, input, workspace));
-    const detail::TensorReader<T, L> reader(input);
+    const detail::Job job = weights.job(input_, L);
+    const detail::TensorReader<T, L> reader(input, {job});
     for_each_block(weights, workspace, within("blocks", some_blocks, blocks()),
                    [&](const detail::GuardedBlock& block, Index) { block.transform_inputs(reader); });
   }
@@ -116,9 +117,12 @@ class ConvStages {
                         std::span<std::byte> workspace, std::optional<Range> some_blocks = {},
                         const Residual& residual = {}) const {
     detail::require(check(weights, input, output, workspace, residual));
-    const detail::TensorReader<T, L> reader(input);
+    const detail::Job job = weights.job(input_, L);
+    const detail::TensorReader<T, L> reader(input, {job});
     const detail::TensorWriter<T, L> writer(output, weights.post_ops(),
-                                            {residual.tensor, residual.scale, residual.after_activation});
+                                            {.residual = residual.tensor,
+                                             .residual_scale = residual.scale,
+                                             .residual_after_activation = residual.after_activation});
     for_each_block(weights, workspace, within("blocks", some_blocks, blocks()),
                    [&](const detail::GuardedBlock& block, Index) {
                      block.transform_outputs(reader, writer, {0, planned_.layer.outputs});

@@ -5,23 +5,42 @@
 #include "wino/io/writer.hpp"
 #include "wino/plan/planner.hpp"
 #include "winopool/detail/footprint.hpp"
+#include "winopool/tensor.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-struct PlannedLayer {
-  Layer layer;
-  Plan plan;
+inline Refusal check_per_channel(std::string_view name, std::span<const float> values, const Shape& input) {
+  const Index size = std::ssize(values);
+  if (values.data() == nullptr || size == input.channels || size == input.batch * input.channels) return {};
+  return concat(name, " has ", size, " values, but needs one for each of ", input.channels,
+                " channels, or for each channel of ", input.batch, " images");
+}
 
-  static PlannedLayer choose(const FilterShape& filters, const ConvOptions& options, Layout layout) {
-    const Choice choice = choose_plan(filters, options, layout);
-    require(choice.refusal);
-    return {Layer(filters, options), choice.plan};
-  }
+/// For an input whose shape the layer takes.
+template <class T, Layout L>
+Refusal check_call(const View<const T, L>& input, const View<T, L>& output, const Shape& expected,
+                   const ConvCall<T, L>& call, std::span<const std::byte> packed) {
+  const View<const T, L>& residual = call.residual;
+  if (auto refusal = check_view("input", input)) return refusal;
+  if (auto refusal = check_output("output", output, expected)) return refusal;
+  if (auto refusal = residual ? check_view("residual", residual, expected) : Refusal()) return refusal;
+  if (auto refusal = check_per_channel("input_scale", call.input_scale, input.shape())) return refusal;
+  if (auto refusal = check_per_channel("input_shift", call.input_shift, input.shape())) return refusal;
+  const bool in_place = residual.data() == output.data() && residual.strides() == output.strides();
+  return check_disjoint({{"output", output}, {"workspace", call.workspace}},
+                        {{"input", input},
+                         {"the packed weights", packed},
+                         {"input_scale", std::as_bytes(call.input_scale)},
+                         {"input_shift", std::as_bytes(call.input_shift)},
+                         {"residual", in_place ? View<const T, L>() : residual}});
+}
 
-  bool operator==(const PlannedLayer&) const = default;
-
-  [[nodiscard]] std::size_t packed_bytes() const { return Weights(layer, plan.tile).storage_bytes(); }
-};
+/// The output of a call that is given none.
+template <class T, Layout L>
+Tensor<T, L> fresh_output(const Shape& shape, const ConvCall<T, L>& call) {
+  if (call.accumulate) fail("accumulate needs an output to add to");
+  return Tensor<T, L>(shape);
+}
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA
 
@@ -35,6 +54,8 @@ class PackedWeights {
   friend class Conv;
   template <class, Layout>
   friend class ConvStages;
+  template <class, Layout>
+  friend class TransposedConv;
 
   PackedWeights(detail::PlannedLayer planned, const AnyFilters& filters, const Values& bias,
                 std::byte* storage)
@@ -65,20 +86,10 @@ class PackedWeights {
   }
 
   template <class T, Layout L>
-  [[nodiscard]] Refusal check_tensors(const View<const T, L>& input, const View<T, L>& output,
-                                      const View<const T, L>& residual,
-                                      std::span<std::byte> workspace) const {
+  [[nodiscard]] Refusal check_call(const View<const T, L>& input, const View<T, L>& output,
+                                   const ConvCall<T, L>& call) const {
     if (auto refusal = planned_.layer.check_input("input", input.shape())) return refusal;
-    if (auto refusal = detail::check_view("input", input)) return refusal;
-    if (auto refusal = detail::check_output("output", output, planned_.layer.output_shape(input.shape())))
-      return refusal;
-    if (auto refusal = residual ? detail::check_view("residual", residual, output.shape()) : Refusal())
-      return refusal;
-    const bool in_place = residual.data() == output.data() && residual.strides() == output.strides();
-    return detail::check_disjoint({{"output", output}, {"workspace", workspace}},
-                                  {{"input", input},
-                                   {"the packed weights", bytes()},
-                                   {"residual", in_place ? View<const T, L>() : residual}});
+    return detail::check_call(input, output, planned_.layer.output_shape(input.shape()), call, bytes());
   }
 
   detail::PlannedLayer planned_;

@@ -10,10 +10,7 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 template <Element T>
 void pack_direct(const T* source, const FilterShape& shape, const Weights& weights) {
   const Index taps = shape.kernel.volume();
-  const bool outputs_last = shape.order == FilterOrder::hwio;
-  const Index output_stride = outputs_last ? 1 : taps * shape.inputs;
-  const Index input_stride = outputs_last ? shape.outputs : shape.order == FilterOrder::ohwi ? 1 : taps;
-  const Index tap_stride = shape.order == FilterOrder::oihw ? 1 : shape.inputs * input_stride;
+  const auto [output_stride, input_stride, tap_stride] = FilterSteps(shape);
   const Panels panels = weights.direct_panels;
   for (Index matrix = 0; matrix < shape.outputs / panels.columns; ++matrix) {
     for (Index column = 0; column < panels.columns; column += panel_width) {
@@ -88,17 +85,26 @@ inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights
   }
 }
 
-inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
-                 const Values& bias, const Weights& weights) {
-  const Index outputs = layer.all_outputs();
-  const std::vector<float>& slopes = layer.activation.slopes;
-  std::fill_n(weights.bias, outputs + lanes, 0.0F);
-  std::fill_n(weights.slopes, outputs + lanes, slopes.empty() ? 0 : slopes[0]);
-  if (std::ssize(slopes) == outputs) std::copy(slopes.begin(), slopes.end(), weights.slopes);
+inline void pack_slopes(const Activation& activation, Index channels, float* to) {
+  std::fill_n(to, channels + lanes, activation.slopes.empty() ? 0 : activation.slopes[0]);
+  if (std::ssize(activation.slopes) == channels)
+    std::copy(activation.slopes.begin(), activation.slopes.end(), to);
+}
+
+inline void pack_bias(const Values& bias, Index channels, float* to) {
+  std::fill_n(to, channels + lanes, 0.0F);
   if (!bias.empty())
     bias.visit([&](const auto* values) {
-      std::transform(values, values + outputs, weights.bias, [](auto v) { return static_cast<float>(v); });
+      std::transform(values, values + channels, to, [](auto v) { return static_cast<float>(v); });
     });
+}
+
+inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
+                 const Values& bias, const Weights& weights) {
+  pack_bias(bias, layer.all_outputs(), weights.bias);
+  pack_slopes(layer.activation, layer.all_outputs(), weights.slopes);
+  if (!layer.input_activation.slopes.empty())
+    pack_slopes(layer.input_activation, layer.all_inputs(), weights.input_slopes);
   filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
   if (!tile) return;
   std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);

@@ -20,6 +20,7 @@ class Schedule {
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
 
+  [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] std::size_t workspace_bytes() const { return Scratch::bytes(worker_bytes_, threads_); }
 
   void run(const Reader& reader, const Writer& writer, const Executor& executor,

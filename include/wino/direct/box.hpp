@@ -75,7 +75,7 @@ class DirectBox {
   /// Where the kernel can store some channels itself, if it can.
   std::optional<Destination> destination_in(const Writer& writer, Range channels, bool& rows_listed) const {
     if (!packets_are_vectors || !is_alone() || job_.layer.depthwise()) return {};
-    const auto place = writer.in_place({box_[0].first, channels, box_[1].first, box_[2], box_[3]});
+    const auto place = writer.in_place(box_, channels);
     if (!place) return {};
     if (!std::exchange(rows_listed, true)) {
       list_offsets(scratch_.output_rows, 0, counts(box_), place->output.step);

@@ -35,9 +35,10 @@ struct Destination {
     unrolled<rows>([&](Index i) WINOPOOL_INLINE { to[i] = output + place(output_rows, i * width); });
     unrolled<rows * width>([&](Index i)
                                WINOPOOL_INLINE { sums[i] += load_vec(bias + column + i % width * lanes); });
-    epilogue->apply(sums, OnlyClamps{}, [&](Index i) WINOPOOL_INLINE {
-      return load_vec(residual + place(residual_rows, i), count(i));
-    });
+    epilogue->apply(
+        sums, OnlyClamps{},
+        [&](Index i) WINOPOOL_INLINE { return load_vec(residual + place(residual_rows, i), count(i)); },
+        [&](Index i) WINOPOOL_INLINE { return load_vec(to[i / width] + i % width * lanes, count(i)); });
     unrolled<rows * width>(
         [&](Index i) WINOPOOL_INLINE { store_vec(to[i / width] + i % width * lanes, sums[i], count(i)); });
   }

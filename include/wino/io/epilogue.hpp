@@ -11,10 +11,12 @@ struct Epilogue {
   Activator activate;
   Residual residual = Residual::none;
   float residual_scale = 1;
+  bool accumulate = false;
 
-  /// `slopes(i)` and `skip(i)` give vector i's slopes and residual.
-  template <Index n, class Slopes, class Skip>
-  [[gnu::always_inline]] void apply(Array<Vec, n>& sums, const Slopes& slopes, const Skip& skip) const {
+  /// The functions give vector i's slopes, its residual, and what the output holds now.
+  template <Index n, class Slopes, class Skip, class Old>
+  [[gnu::always_inline]] void apply(Array<Vec, n>& sums, const Slopes& slopes, const Skip& skip,
+                                    const Old& old) const {
     const auto add_residual = [&]() WINOPOOL_INLINE {
       unrolled<n>([&](Index i)
                       WINOPOOL_INLINE { sums[i] = xsimd::fma(Vec(residual_scale), skip(i), sums[i]); });
@@ -22,6 +24,7 @@ struct Epilogue {
     if (residual == Residual::before) add_residual();
     activate(sums, slopes);
     if (residual == Residual::after) add_residual();
+    if (accumulate) unrolled<n>([&](Index i) WINOPOOL_INLINE { sums[i] += old(i); });
   }
 };
 

@@ -37,21 +37,24 @@ void for_each_plane(const Box& box, Range channels, const Function& function) {
       function(Region{box[0][image], channels, box[1][z], box[2], box[3]});
 }
 
-/// A region's first element in a tensor, if there is a tensor, and the steps from there.
+/// A box's first element in a tensor, if there is a tensor, and the steps from there.
 template <class T>
 struct Placed {
   T* data = nullptr;
   Index channel_step = 0;
   Array<Index, 4> step = {};  ///< as a box has them
 
-  Placed(const Grid<T>& grid, const Region& region) {
+  Placed(const Grid<T>& grid, const Box& box, Range channels) {
     if (grid.data == nullptr) return;
-    data = grid.at(region.image, region.channels.begin, region.z, region.y.first, region.x.first);
+    data = grid.at(box[0].first, channels.begin, box[1].first, box[2].first, box[3].first);
     channel_step = grid.channel_stride;
+    step[0] = grid.batch_stride;
     // A lone pixel's step may be too large to multiply.
-    step = {grid.batch_stride, grid.stride[0], region.y.count > 1 ? grid.stride[1] * region.y.step : 0,
-            grid.stride[2] * (region.x.count > 1 ? region.x.step : 1)};
+    for (Index i = 1; i < 4; ++i) step[i] = grid.stride[i - 1] * (box[i].count > 1 ? box[i].step : 1);
   }
+  Placed(const Grid<T>& grid, const Region& region)
+      : Placed(grid, {Steps{region.image}, Steps{region.z}, region.y, region.x}, region.channels) {}
+
   [[nodiscard]] bool rows_adjoin(Index columns) const { return step[2] == columns * step[3]; }
   [[nodiscard]] Planes<T> row(Index y) const { return {data + y * step[2], channel_step, step[3]}; }
 };
@@ -89,6 +92,9 @@ struct PixelSizes {
   const float* channel_weights = nullptr;  ///< for all channels of the tensor
   float* data = nullptr;
 
+  [[nodiscard]] PixelSizes at(Index channel, Index y, Index x) const {
+    return data == nullptr ? *this : PixelSizes{channel_weights + channel, data + y * row_stride + x};
+  }
   [[gnu::always_inline]] void raise(Index x, Vec sizes) const {
     store_vec(data + x, larger_size(load_vec(data + x), sizes));
   }
@@ -96,7 +102,7 @@ struct PixelSizes {
 
 class Reader {
  public:
-  /// Copies a region, with zeros where it lies outside the tensor, and raises `sizes` if they are given.
+  /// Copies a region, with padding where it lies outside the tensor, and raises `sizes` if they are given.
   /// Up to one vector of zeros may follow each pixel, but never replaces a value of the region.
   virtual void read(const Region& region, const Patch& patch, const PixelSizes& sizes) const = 0;
   virtual void expect(const Region& region, Lookahead& list) const = 0;
@@ -120,8 +126,8 @@ class Writer {
   /// Applies the post-ops to a patch and stores it. Pixels are read in whole vectors.
   virtual void write(const Region& region, const Patch& patch) const = 0;
   virtual void expect(const Region& region, Lookahead& list) const = 0;
-  /// The region itself, if it is f32 in whole or masked vectors of channels, and the activation is a clamp.
-  [[nodiscard]] virtual std::optional<OutputInPlace> in_place(const Region& region) const = 0;
+  /// The box itself, if it is f32 in whole or masked vectors of channels, and the activation is a clamp.
+  [[nodiscard]] virtual std::optional<OutputInPlace> in_place(const Box& box, Range channels) const = 0;
 
  protected:
   ~Writer() = default;

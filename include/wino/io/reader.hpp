@@ -1,34 +1,37 @@
 // The first load: from a tensor of any type and layout into an f32 patch.
 #pragma once
 
-#include <algorithm>
 #include <utility>
 
-#include "wino/io/patch.hpp"
-#include "winopool/simd/transpose.hpp"
+#include "wino/io/padding.hpp"
+#include "wino/io/prologue.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
 template <Element T, Layout L>
 class TensorReader final : public Reader {
  public:
-  explicit TensorReader(const View<const T, L>& tensor) : grid_(tensor) {}
+  TensorReader(const View<const T, L>& tensor, const Prologue& prologue)
+      : grid_(tensor), prologue_(prologue) {}
 
   void read(const Region& region, const Patch& patch, const PixelSizes& sizes) const override {
-    const Range rows = region.rows_inside(grid_);
-    const Range columns = region.columns_inside(grid_);
-    if (rows.size() > 0 && columns.size() > 0) {
-      const Region within{region.image, region.channels, region.z, region.y.slice(rows),
-                          region.x.slice(columns)};
-      const Patch interior{patch.at(rows.begin, columns.begin), patch.row_stride, patch.pixel_stride};
-      if (sizes.data == nullptr) {
-        copy<false>(within, interior, sizes);
-      } else {
-        copy<true>(within, interior,
-                   {sizes.channel_weights + region.channels.begin,
-                    sizes.data + rows.begin * PixelSizes::row_stride + columns.begin});
-      }
-    }
+    const Axes& axes = prologue_.job.axes;
+    const PaddingMode mode = prologue_.job.layer.padding_mode;
+    const Range rows =
+        filled_slots({region.z}, axes[0], mode).size() > 0 ? filled_slots(region.y, axes[1], mode) : Range{};
+    const Range columns = filled_slots(region.x, axes[2], mode);
+    // Where a row's last pixel may spill into the next row, the margins cannot be copied a column at a time.
+    const bool row_by_row =
+        mode != PaddingMode::zeros && patch.pixel_stride < round_up(region.channels.size(), lanes);
+    for_each_stretch(region.y, rows, axes[1], mode, [&](Index top, const Steps& ys) {
+      for (Index y = 0; y < ys.count; y += row_by_row ? 1 : ys.count)
+        for_each_stretch(region.x, columns, axes[2], mode, [&](Index left, const Steps& xs) {
+          copy({region.image, region.channels, source_of(region.z, axes[0], mode),
+                row_by_row ? ys.slice({y, y + 1}) : ys, xs},
+               {patch.at(top + y, left), patch.row_stride, patch.pixel_stride},
+               sizes.at(region.channels.begin, top + y, left));
+        });
+    });
     for (Index y = 0; y < region.y.count; ++y) {
       const Range filled = rows.contains(y) ? columns : Range{};
       clear_floats(patch.at(y, 0), filled.begin * patch.pixel_stride);
@@ -39,68 +42,77 @@ class TensorReader final : public Reader {
   void expect(const Region& region, Lookahead& list) const override { list_memory<L>(grid_, region, list); }
 
   [[nodiscard]] const Grid<const float>* in_place() const override {
-    if constexpr (std::same_as<T, float> && L == nhwc) return &grid_;
+    if constexpr (std::same_as<T, float> && L == nhwc) return prologue_.empty() ? &grid_ : nullptr;
     return nullptr;
   }
 
  private:
   /// For a region that lies inside the tensor.
-  template <bool sized>
-  void copy(const Region& region, const Patch patch, PixelSizes sizes) const {
+  void copy(const Region& region, const Patch& patch, const PixelSizes& sizes) const {
     const Placed<const T> source(grid_, region);
+    const Index channels = region.channels.size();
     Index rows = region.y.count;
     Index columns = region.x.count;
-    if (!sized && patch.rows_adjoin(columns) && source.rows_adjoin(columns))
+    if (sizes.data == nullptr && patch.rows_adjoin(columns) && source.rows_adjoin(columns))
       columns *= std::exchange(rows, 1);
-    for (Index y = 0; y < rows; ++y, sizes.data += sized ? PixelSizes::row_stride : 0)
-      copy_row<sized>(source.row(y), patch.at(y, 0), patch.pixel_stride, region.channels.size(), columns,
-                      sizes);
-  }
-
-  template <bool sized>
-  [[gnu::always_inline]] static void copy_row(const Planes<const T> from, float* to, Index pitch,
-                                              Index channels, Index pixels, const PixelSizes sizes)
-    requires(L == nhwc)
-  {
-    if (!sized && from.pixel_step == channels && pitch == channels) channels *= std::exchange(pixels, 1);
-    Square largest;
-    for (Index first = 0; first < pixels; first += lanes) {
-      const Index some = std::min(pixels - first, lanes);
-      for (Index x = first; x < first + some; ++x) {
-        Vec size(0);
-        cover_with_vectors(channels, true, [&](Index c, Index count) WINOPOOL_INLINE {
-          const Vec v = load_vec(from.data + x * from.pixel_step + c, count);
-          store_vec(to + x * pitch + c, v);
-          if constexpr (sized) size = larger_size(size, xsimd::abs(v * load_vec(sizes.channel_weights + c)));
-        });
-        largest[x - first] = size;
-      }
-      if constexpr (sized) {
-        for (Index x = some; x < lanes; ++x) largest[x] = Vec(0);
-        sizes.raise(first,
-                    merge_rows(largest, [](Vec a, Vec b) WINOPOOL_INLINE { return larger_size(a, b); }));
+    // The lanes of NCHW run down a lone column, and its pixels are sized afterwards.
+    const bool upright =
+        L == nchw && columns == 1 && rows > 1 && patch.pixel_stride >= round_up(channels, lanes);
+    if (upright)
+      transpose_row({source.data, source.channel_step, source.step[2]}, patch.data, patch.row_stride,
+                    channels, rows, {});
+    for (Index y = 0; y < rows; ++y) {
+      const PixelSizes own = sizes.at(0, y, 0);
+      if (prologue_.empty() && !upright) {
+        copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, own);
+      } else if constexpr (L == nhwc) {
+        operate(source.row(y), patch.at(y, 0), patch.pixel_stride, region, columns, own);
+      } else {
+        if (!upright) copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, {});
+        operate(Planes<const float>{patch.at(y, 0), 1, patch.pixel_stride}, patch.at(y, 0),
+                patch.pixel_stride, region, columns, own);
       }
     }
   }
 
-  template <bool sized>
-  [[gnu::always_inline]] static void copy_row(const Planes<const T> from, float* to, Index pitch,
-                                              Index channels, Index pixels, const PixelSizes sizes)
-    requires(L == nchw)
-  {
-    planes_to_pixels(
-        from, to, pitch, channels, pixels, [&](const Square& square, const Corner& at) WINOPOOL_INLINE {
-          if constexpr (sized) {
+  template <Element U>
+  void operate(const Planes<const U>& from, float* to, Index pitch, const Region& region, Index pixels,
+               const PixelSizes& sizes) const {
+    (sizes.data != nullptr
+         ? copy_pixels<true, U, Prologue::Part>
+         : copy_pixels<false, U, Prologue::Part>)(from, to, pitch, region.channels.size(), pixels, sizes,
+                                                  prologue_.part(region.image, region.channels.begin),
+                                                  L == nchw);
+  }
+
+  static void copy_row(const Planes<const T>& from, float* to, Index pitch, Index channels, Index pixels,
+                       const PixelSizes& sizes) {
+    if constexpr (L == nchw) {
+      transpose_row(from, to, pitch, channels, pixels, sizes);
+    } else if (sizes.data != nullptr) {
+      copy_pixels<true>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, false);
+    } else {
+      if (from.pixel_step == channels && pitch == channels) channels *= std::exchange(pixels, 1);
+      copy_pixels<false>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, false);
+    }
+  }
+
+  [[gnu::noinline]] static void transpose_row(const Planes<const T> from, float* to, Index pitch,
+                                              Index channels, Index pixels, const PixelSizes sizes) {
+    if constexpr (L == nchw)
+      planes_to_pixels(
+          from, to, pitch, channels, pixels, [&](const Square& square, const Corner& at) WINOPOOL_INLINE {
+            if (sizes.data == nullptr) return;
             Vec size(0);
             unrolled<lanes>([&](Index i) WINOPOOL_INLINE {
               size = larger_size(size, xsimd::abs(square[i] * sizes.channel_weights[at.channel + i]));
             });
             sizes.raise(at.pixel, size);
-          }
-        });
+          });
   }
 
   Grid<const T> grid_;
+  Prologue prologue_;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

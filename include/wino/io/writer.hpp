@@ -28,7 +28,7 @@ class TensorWriter final : public Writer {
                   residual_.data == nullptr        ? Epilogue::Residual::none
                   : call.residual_after_activation ? Epilogue::Residual::after
                                                    : Epilogue::Residual::before,
-                  call.residual_scale} {}
+                  call.residual_scale, call.accumulate} {}
 
   void write(const Region& region, const Patch& patch) const override {
     Placed<T> output(output_, region);
@@ -43,21 +43,21 @@ class TensorWriter final : public Writer {
 
   void expect(const Region& region, Lookahead& list) const override {
     list_memory<L>(output_, region, list);
-    if (residual_.data != nullptr && !reads_output()) list_memory<L>(residual_, region, list);
+    if (residual_.data != nullptr && residual_.data != output_.data) list_memory<L>(residual_, region, list);
   }
 
-  [[nodiscard]] std::optional<OutputInPlace> in_place(const Region& region) const override {
+  [[nodiscard]] std::optional<OutputInPlace> in_place(const Box& box, Range channels) const override {
     if constexpr (std::same_as<T, float> && L == nhwc) {
-      if (epilogue_.activate.clamps() && (has_masks || region.channels.size() % lanes == 0))
+      if (epilogue_.activate.clamps() && (has_masks || channels.size() % lanes == 0))
         return OutputInPlace{
-            &epilogue_, bias_ + region.channels.begin, {output_, region}, {residual_, region}};
+            &epilogue_, bias_ + channels.begin, {output_, box, channels}, {residual_, box, channels}};
     }
     return {};
   }
 
  private:
-  /// Then no element may be stored twice, as that would add its residual again.
-  [[nodiscard]] bool reads_output() const { return output_.data == residual_.data; }
+  /// Then no element may be stored twice, as that would add to it again.
+  [[nodiscard]] bool reads_output() const { return epilogue_.accumulate || output_.data == residual_.data; }
 
   /// Takes a vector of channels from each of several pixels.
   void write_row(const float* sums, Index pitch, const Planes<T> to, const Planes<const T> skip,
@@ -77,7 +77,9 @@ class TensorWriter final : public Writer {
         epilogue.apply(
             values, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c); },
             [&](Index i)
-                WINOPOOL_INLINE { return load_vec(skip.data + ((x + i) * skip.pixel_step + c), count); });
+                WINOPOOL_INLINE { return load_vec(skip.data + ((x + i) * skip.pixel_step + c), count); },
+            [&](Index i)
+                WINOPOOL_INLINE { return load_vec(to.data + ((x + i) * to.pixel_step + c), count); });
         unrolled<n>([&](Index i) WINOPOOL_INLINE {
           store_vec(to.data + ((x + i) * to.pixel_step + c), values[i], count);
         });
@@ -101,9 +103,13 @@ class TensorWriter final : public Writer {
         [&](Square& square, const Corner& at) WINOPOOL_INLINE {
           unrolled<lanes>([&](Index i) WINOPOOL_INLINE { square[i] += Vec(bias[at.channel + i]); });
           const Square residual = skip.data != nullptr ? load_planes(skip, at) : square;
+          const Square old = epilogue.accumulate
+                                 ? load_planes(Planes<const T>{to.data, to.plane_step, to.pixel_step}, at)
+                                 : square;
           epilogue.apply(
               square, [&](Index i) WINOPOOL_INLINE { return Vec(slopes[at.channel + i]); },
-              [&](Index i) WINOPOOL_INLINE { return residual[i]; });
+              [&](Index i) WINOPOOL_INLINE { return residual[i]; },
+              [&](Index i) WINOPOOL_INLINE { return old[i]; });
         });
   }
 

@@ -6,11 +6,26 @@
 
 namespace winopool::detail {
 
+/// Steps in the caller's weights, along the shape's outputs, its inputs and its taps.
+struct FilterSteps {
+  Index first, second, tap;
+
+  explicit FilterSteps(const FilterShape& shape) {
+    const Index taps = shape.kernel.volume();
+    const bool outputs_last = shape.order == FilterOrder::hwio;
+    first = outputs_last ? 1 : taps * shape.inputs;
+    second = outputs_last ? shape.outputs : shape.order == FilterOrder::ohwi ? 1 : taps;
+    tap = shape.order == FilterOrder::oihw ? 1 : shape.inputs * second;
+  }
+};
+
 struct Layer {
   Index groups;
   Index inputs;   ///< of one group
   Index outputs;  ///< of one group
   Window window;
+  PaddingMode padding_mode;
+  Activation input_activation;
   Activation activation;
 
   /// For arguments that have passed `check_layer`.
@@ -19,6 +34,8 @@ struct Layer {
         inputs(filters.inputs),
         outputs(filters.outputs / options.groups),
         window{filters.kernel, options.stride, options.padding, options.dilation},
+        padding_mode(options.padding_mode),
+        input_activation(options.input_activation),
         activation(options.activation) {}
 
   bool operator==(const Layer&) const = default;
@@ -37,15 +54,28 @@ struct Layer {
   }
   [[nodiscard]] bool depthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
 
-  [[nodiscard]] Refusal check_input(std::string_view name, const Shape& shape) const {
+  /// All but the window.
+  [[nodiscard]] Refusal check_channels(std::string_view name, const Shape& shape) const {
     if (auto refusal = check_shape(name, shape)) return refusal;
     if (shape.rank() != rank())
       return concat(name, " has ", shape.rank(), " spatial axes, but kernel ", window.kernel, " has ",
                     rank());
-    if (shape.channels != all_inputs())
-      return concat(name, " has ", shape.channels, " channels, but the filters take ", all_inputs(),
-                    groups > 1 ? concat(" (", groups, " groups of ", inputs, ")") : "");
-    return window.check(shape, all_outputs());
+    if (shape.channels == all_inputs()) return {};
+    return concat(name, " has ", shape.channels, " channels, but the filters take ", all_inputs(),
+                  groups > 1 ? concat(" (", groups, " groups of ", inputs, ")") : "");
+  }
+
+  [[nodiscard]] Refusal check_input(std::string_view name, const Shape& shape) const {
+    if (auto refusal = check_channels(name, shape)) return refusal;
+    if (auto refusal = window.check(shape, all_outputs())) return refusal;
+    if (padding_mode != PaddingMode::reflect && padding_mode != PaddingMode::circular) return {};
+    for (const Axis& axis : window.over(shape.spatial)) {
+      const Index most = axis.input - (padding_mode == PaddingMode::reflect ? 1 : 0);
+      if (std::max(axis.before, axis.after) > most)
+        return concat(padding_mode, " padding is ", std::max(axis.before, axis.after), " wide, but ", name,
+                      " ", shape.spatial, " allows ", most, " at most");
+    }
+    return {};
   }
 
   [[nodiscard]] Shape output_shape(const Shape& input) const {
@@ -53,13 +83,14 @@ struct Layer {
   }
 };
 
-inline Refusal check_activation(const Activation& activation, Index channels) {
+inline Refusal check_activation(std::string_view name, const Activation& activation, Index channels,
+                                std::string_view side) {
   if (!(activation.low <= activation.high))
-    return concat("activation clamps from ", std::to_string(activation.low), " to ",
+    return concat(name, " clamps from ", std::to_string(activation.low), " to ",
                   std::to_string(activation.high), ", but the first must not exceed the second");
   const Index slopes = std::ssize(activation.slopes);
   if (activation.kind == Activation::Kind::slope && slopes != 1 && slopes != channels)
-    return concat("activation has ", slopes, " slopes, but the filters have ", channels, " output channels");
+    return concat(name, " has ", slopes, " slopes, but the filters have ", channels, " ", side, " channels");
   return {};
 }
 
@@ -74,21 +105,30 @@ inline Refusal check_layer(const FilterShape& filters, const ConvOptions& option
   if (options.groups < 1 || filters.outputs % options.groups != 0)
     return concat("groups is ", options.groups, ", but must be 1 or more and divide the ", filters.outputs,
                   " output channels");
-  if (auto refusal = check_activation(options.activation, filters.outputs)) return refusal;
+  if (to_string(options.padding_mode).empty())
+    return concat("padding_mode is ", static_cast<int>(options.padding_mode), ", which is not a PaddingMode");
+  if (std::any_of(options.output_padding.begin(), options.output_padding.end(),
+                  [](Index width) { return width != 0; }))
+    return concat("output_padding is ", options.output_padding, ", but only a transposed layer takes it");
+  if (auto refusal = check_activation("input_activation", options.input_activation,
+                                      filters.inputs * options.groups, "input"))
+    return refusal;
+  if (auto refusal = check_activation("activation", options.activation, filters.outputs, "output"))
+    return refusal;
   if (!options.typical_input) return {};
   return Layer(filters, options).check_input("typical_input", *options.typical_input);
 }
 
 /// For filters whose shape has passed `check_layer`.
-inline Refusal check_values(const AnyFilters& filters, const Values& bias) {
+inline Refusal check_values(const AnyFilters& filters, const Values& bias, Index outputs) {
   const Index weights = filters.shape.size();
   if (filters.values.size().value_or(weights) != weights)
     return concat("filters ", filters.shape, " need ", weights, " weights, but there are ",
                   filters.values.size().value_or(0));
   if (filters.values.empty()) return "the filters' weights are a null pointer";
-  if (!bias.empty() && bias.size().value_or(filters.shape.outputs) != filters.shape.outputs)
-    return concat("bias has ", bias.size().value_or(0), " values, but the filters have ",
-                  filters.shape.outputs, " output channels");
+  if (!bias.empty() && bias.size().value_or(outputs) != outputs)
+    return concat("bias has ", bias.size().value_or(0), " values, but the filters have ", outputs,
+                  " output channels");
   return {};
 }
 

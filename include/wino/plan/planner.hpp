@@ -68,12 +68,12 @@ struct Trial {
   Layout layout;
   bool as_fallback = false;  ///< so that the weights are made during the call
 
-  /// Without a typical input, it takes one with a mid-sized output. If no such input is within the limits,
-  /// it takes a plain window too.
+  /// Without a typical input, it takes one with a mid-sized output. If the window leaves no output, or is
+  /// past the limits, it takes a plain one.
   Trial(Layer of, const ConvOptions& options, Layout in) : layer(std::move(of)), layout(in) {
     input = options.typical_input.value_or(mid_sized_input());
     input.batch = std::max<Index>(input.batch, 1);
-    if (!layer.check_input("input", input)) return;
+    if (!check_shape("input", input) && !check_shape("output", layer.output_shape(input))) return;
     layer.window = {layer.window.kernel, 1, 0, 1};
     input = mid_sized_input();
   }
@@ -128,6 +128,10 @@ inline std::optional<Tile> choose_small_tile(Trial trial, const Tile& planned) {
   return trial.cheapest(plans).tile;
 }
 
+inline std::string too_few_bytes(std::size_t most, std::size_t needed) {
+  return concat("max_packed_bytes is ", most, ", but the smallest plan needs ", needed);
+}
+
 inline Choice choose_among(const Trial& trial, std::vector<Plan> candidates, std::size_t max_packed_bytes) {
   std::size_t smallest = std::numeric_limits<std::size_t>::max();
   std::erase_if(candidates, [&](const Plan& plan) {
@@ -135,17 +139,14 @@ inline Choice choose_among(const Trial& trial, std::vector<Plan> candidates, std
     smallest = std::min(smallest, bytes);
     return bytes > max_packed_bytes;
   });
-  if (candidates.empty())
-    return {.refusal =
-                concat("max_packed_bytes is ", max_packed_bytes, ", but the smallest plan needs ", smallest)};
+  if (candidates.empty()) return {.refusal = too_few_bytes(max_packed_bytes, smallest)};
   Plan plan = trial.cheapest(candidates);
   if (plan.tile) plan.small_tile = choose_small_tile(trial, *plan.tile);
   return {.plan = plan};
 }
 
-inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout) {
-  if (auto refusal = check_layer(filters, options)) return {.refusal = refusal};
-  const Layer layer(filters, options);
+/// It reads only the options that steer the planner.
+inline Choice choose_plan(const Layer& layer, const ConvOptions& options, Layout layout) {
   const bool tiled = !options.tile.empty();
   if (tiled) {
     if (options.algorithm == Algorithm::direct)
@@ -163,9 +164,29 @@ inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options
   if (candidates.empty())
     return {.refusal =
                 concat("winograd has no tile ", tiled ? concat("of ", options.tile, " ") : "", "for kernel ",
-                       filters.kernel,
+                       layer.window.kernel,
                        ": a tile has 2 to 8 outputs along an axis, and must keep the error under 1e-5")};
   return choose_among({layer, options, layout}, std::move(candidates), options.max_packed_bytes);
 }
+
+inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout) {
+  if (auto refusal = check_layer(filters, options)) return {.refusal = refusal};
+  return choose_plan(Layer(filters, options), options, layout);
+}
+
+struct PlannedLayer {
+  Layer layer;
+  Plan plan;
+
+  static PlannedLayer choose(const FilterShape& filters, const ConvOptions& options, Layout layout) {
+    const Choice choice = choose_plan(filters, options, layout);
+    require(choice.refusal);
+    return {Layer(filters, options), choice.plan};
+  }
+
+  bool operator==(const PlannedLayer&) const = default;
+
+  [[nodiscard]] std::size_t packed_bytes() const { return Weights(layer, plan.tile).storage_bytes(); }
+};
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

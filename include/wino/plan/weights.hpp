@@ -33,6 +33,7 @@ struct Weights {
   Index points = 0;
   float* bias;
   float* slopes;
+  float* input_slopes;
   float* direct;  ///< a matrix per group. Winograd keeps them for the tiles that the guard turns away.
   float* transformed = nullptr;      ///< a matrix per group and point
   float* channel_weights = nullptr;  ///< the guard's, per input channel
@@ -45,6 +46,7 @@ struct Weights {
     Arena arena(memory);
     bias = arena.take<float>(layer.all_outputs() + lanes);
     slopes = arena.take<float>(layer.all_outputs() + lanes);
+    input_slopes = arena.take<float>(layer.input_activation.slopes.empty() ? 0 : layer.all_inputs() + lanes);
     direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size() + lanes);
     if (tile) {
       point_panels = {tile->pieces() * layer.inputs, layer.outputs};
@@ -55,6 +57,11 @@ struct Weights {
       limits = arena.take<GuardLimits>(layer.groups);
     }
     bytes = arena.used();
+  }
+
+  /// Of the bias and the slopes alone.
+  static std::size_t post_op_bytes(const Layer& layer) {
+    return 2 * to_size(layer.all_outputs() + lanes) * sizeof(float);
   }
 
   /// In storage of any alignment.

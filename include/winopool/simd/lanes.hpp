@@ -128,6 +128,12 @@ using Square = Array<Vec, lanes>;
   return IntVec::load_unaligned(numbers.begin());
 }
 
+/// Zeros the other lanes.
+[[gnu::always_inline]] inline Vec keep_first(Vec v, Index count) {
+  return xsimd::select(
+      xsimd::batch_bool_cast<float>(lane_numbers() < IntVec(static_cast<std::int32_t>(count))), v, Vec(0));
+}
+
 /// `merge(even, odd)` of the lanes of `low` and then of `high`.
 template <class Merge>
 [[gnu::always_inline]] inline Vec halve(Vec low, Vec high, const Merge& merge) {
