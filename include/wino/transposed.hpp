@@ -140,10 +140,15 @@ void TransposedConv<T, L>::operator()(View<const T, L> input, View<T, L> output,
     const detail::Volume extent = detail::to_volume(output.shape().spatial, 1);
     const detail::TensorWriter<T, L> writer(output, {state_->bias, state_->slopes, layer.whole.activation},
                                             call);
+    // The parts take turns in one workspace.
+    const std::size_t lacking =
+        call.workspace.data() == nullptr ? workspace_bytes(input.shape(), call.executor.workers()) : 0;
+    const detail::Buffer own = lacking > 0 ? detail::Buffer(static_cast<Index>(lacking)) : detail::Buffer();
+    const std::span<std::byte> workspace = lacking > 0 ? std::span(own.data(), lacking) : call.workspace;
     for_each_part(input.shape(), [&](const detail::Job& job, const detail::PhaseSet& phases) {
       detail::Schedule(job, call.executor.workers())
           .run(detail::TensorReader<T, L>(input, {job, call.input_scale, call.input_shift}),
-               detail::PhaseWriter(writer, layer, phases, extent), call.executor, call.workspace, call.times);
+               detail::PhaseWriter(writer, layer, phases, extent), call.executor, workspace, call.times);
     });
     if (layer.reaches_all()) return;
     const Index rows = input.shape().batch * extent[0] * extent[1];
