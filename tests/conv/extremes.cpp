@@ -3,6 +3,7 @@
 
 #include "tests/conv/problem.hpp"
 #include "tests/support/catch.hpp"
+#include "tools/common/transposed.hpp"
 #include "wino/stages.hpp"
 
 using test::Index;
@@ -47,6 +48,7 @@ TEMPLATE_TEST_CASE("convolution's checks and size queries take extreme arguments
     const wp::ConvOptions options{
         .stride = random.one_in(2) ? 1 : any_extents(random, rank, 1),
         .padding = wp::Sides{any_extents(random, rank, 1), any_extents(random, rank, 1)},
+        .padding_mode = static_cast<wp::PaddingMode>(i % 4),
         .dilation = any_extents(random, rank, 1),
         .groups = any_size(random, 1)};
     const wp::Filters filters(weights.data(), shape);
@@ -66,6 +68,40 @@ TEMPLATE_TEST_CASE("convolution's checks and size queries take extreme arguments
     REQUIRE(conv.output_shape(input).size() <= wp::max_elements);
     REQUIRE(!conv.describe(input).empty());
     REQUIRE(conv.workspace_bytes(input, INT_MAX) >= conv.workspace_bytes(input));
+    ++queries;
+  }
+  CHECK(queries > 100);
+}
+
+TEMPLATE_TEST_CASE("a transposed layer's checks and size queries take extreme arguments",
+                   "[transposed][extremes]", test::F32Nchw, test::F32Nhwc) {
+  using Operator = wp::TransposedConv<float, TestType::layout>;
+  test::Random random(2);
+  const std::vector<float> weights(1 << 14);
+  Index queries = 0;
+  for (int i = 0; i < 3000; ++i) {
+    const Index rank = random.between(1, 3);
+    const wp::FilterShape shape{any_size(random, 4), any_size(random, 4), any_extents(random, rank, 4)};
+    const wp::Shape input{any_size(random, 1), shape.inputs, any_extents(random, rank, 9)};
+    const wp::ConvOptions options{
+        .stride = any_extents(random, rank, 2),
+        .padding = i % 4 == 0 ? wp::Padding(wp::same_lower)
+                              : wp::Sides{any_extents(random, rank, 1), any_extents(random, rank, 1)},
+        .output_padding = random.one_in(2) ? 0 : any_extents(random, rank, 1),
+        .dilation = any_extents(random, rank, 1),
+        .groups = any_size(random, 1),
+        .typical_input = i % 3 == 0 ? std::optional(input) : std::nullopt};
+    const wp::Filters filters(weights.data(), shape);
+    if (const wp::Refusal refusal = Operator::check(filters, {}, options)) {
+      REQUIRE(test::error_from([&] { return Operator(filters, options); }) == *refusal);
+      continue;
+    }
+    if (shape.size() > std::ssize(weights)) continue;
+    const Operator up(filters, options);
+    if (up.check(input)) continue;
+    REQUIRE(up.output_shape(input).size() <= wp::max_elements);
+    REQUIRE(!up.describe(input).empty());
+    REQUIRE(up.workspace_bytes(input, INT_MAX) >= up.workspace_bytes(input));
     ++queries;
   }
   CHECK(queries > 100);

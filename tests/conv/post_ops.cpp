@@ -1,36 +1,9 @@
 // Bias, residual and activations, as fused into the last store.
-#include <algorithm>
-#include <functional>
-
+#include "tests/conv/activations.hpp"
 #include "tests/conv/problem.hpp"
 #include "tests/support/catch.hpp"
 
 using test::Index;
-
-namespace {
-
-struct Case {
-  const char* name;
-  wp::Activation activation;
-  std::function<double(double x, std::size_t channel)> exact;
-};
-
-std::vector<Case> activations(const std::vector<float>& slopes) {
-  return {
-      {"none", {}, [](double x, auto) { return x; }},
-      {"relu", wp::relu(), [](double x, auto) { return x < 0 ? 0 : x; }},
-      {"clamp", wp::clamp(-1, 6), [](double x, auto) { return std::clamp(x, -1.0, 6.0); }},
-      {"leaky relu", wp::leaky_relu(0.25F), [](double x, auto) { return x < 0 ? x / 4 : x; }},
-      {"prelu", wp::prelu(slopes), [slopes](double x, std::size_t c) { return x < 0 ? x * slopes[c] : x; }},
-      {"sigmoid", wp::sigmoid(), [](double x, auto) { return 1 / (1 + std::exp(-x)); }},
-      {"tanh", wp::tanh(), [](double x, auto) { return std::tanh(x); }},
-      {"silu", wp::silu(), [](double x, auto) { return x / (1 + std::exp(-x)); }},
-      {"hard swish", wp::hard_swish(), [](double x, auto) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }},
-      {"gelu", wp::gelu(), [](double x, auto) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }},
-  };
-}
-
-}  // namespace
 
 TEMPLATE_TEST_CASE("each activation works with a residual before it, after it and in place", "[conv]",
                    ALL_FORMATS) {
@@ -48,7 +21,7 @@ TEMPLATE_TEST_CASE("each activation works with a residual before it, after it an
   const auto sums = problem.exact(test::flatten(x));
   const auto skips = test::flatten(skip);
 
-  for (const Case& which : activations(random.values(channels))) {
+  for (const auto& which : test::activations(random.values(channels))) {
     wp::ConvOptions options = problem.options(algorithm);
     options.activation = which.activation;
     const wp::Conv<T, layout> conv(problem.filters(), problem.bias, options);
@@ -76,7 +49,7 @@ TEST_CASE("activations are accurate for each value, from tiny to infinite", "[co
   }
   const std::vector<float> one{1};
   const wp::View<const float, wp::nchw> x(values, {1, 1, std::ssize(values)});
-  for (const Case& which : activations({0.5F})) {
+  for (const auto& which : test::activations({0.5F})) {
     const auto y =
         wp::Conv<float, wp::nchw>(wp::Filters(one, {1, 1, 1}), {.activation = which.activation})(x);
     Index wrong = 0;

@@ -1,7 +1,8 @@
 // A convolution with seeded weights, stated once for both the library and the reference.
 #pragma once
 
-#include <sstream>
+#include <algorithm>
+#include <array>
 
 #include "tests/conv/reference.hpp"
 #include "tests/support/data.hpp"
@@ -19,7 +20,7 @@ struct Problem {
       : layer(sizes),
         rank(spatial_axes),
         weights(random.values(filter_shape().size())),
-        bias(random.values(filter_shape().outputs)) {}
+        bias(random.values(layer.groups * layer.outputs)) {}
 
   /// Two-dimensional, with a square kernel and padding that keeps the size.
   static Problem square(Index inputs, Index outputs, Index height, Index width, Index kernel,
@@ -41,15 +42,21 @@ struct Problem {
     return {layer.batch, layer.groups * layer.inputs, extents(&reference::Axis::input)};
   }
   [[nodiscard]] wp::FilterShape filter_shape() const {
+    if (layer.transposed)
+      return {layer.outputs, layer.groups * layer.inputs, extents(&reference::Axis::kernel)};
     return {layer.groups * layer.outputs, layer.inputs, extents(&reference::Axis::kernel)};
   }
   [[nodiscard]] wp::Filters<float> filters() const { return {weights, filter_shape()}; }
 
   [[nodiscard]] wp::ConvOptions options(wp::Algorithm algorithm = wp::Algorithm::automatic,
                                         const wp::Extents& tile = {}) const {
+    using enum wp::PaddingMode;
     return {.stride = extents(&reference::Axis::stride),
             .padding = wp::Sides{.before = extents(&reference::Axis::before),
                                  .after = extents(&reference::Axis::after)},
+            .padding_mode =
+                std::array{zeros, reflect, replicate, circular}.at(static_cast<std::size_t>(layer.mode)),
+            .output_padding = extents(&reference::Axis::output_padding),
             .dilation = extents(&reference::Axis::dilation),
             .groups = layer.groups,
             .typical_input = shape(),
@@ -59,17 +66,18 @@ struct Problem {
 
   /// The exact answer, with the bias.
   [[nodiscard]] std::vector<double> exact(const std::vector<double>& input) const {
-    std::vector<double> output = reference::convolve(layer, input, {weights.begin(), weights.end()});
-    const auto plane =
-        static_cast<std::size_t>(layer.axes[0].output() * layer.axes[1].output() * layer.axes[2].output());
+    std::vector<double> output = reference::run(layer, input, {weights.begin(), weights.end()});
+    const std::size_t plane = output.size() / bias.size() / static_cast<std::size_t>(layer.batch);
     for (std::size_t i = 0; i < output.size(); ++i) output[i] += bias[i / plane % bias.size()];
     return output;
   }
 
   [[nodiscard]] std::string text() const {
     const wp::ConvOptions o = options();
-    return wp::detail::concat(shape(), filter_shape(), " groups ", o.groups, " stride ", o.stride,
-                              " dilation ", o.dilation, " padding ", o.padding.before, "/", o.padding.after);
+    return wp::detail::concat(
+        shape(), filter_shape(), " groups ", o.groups, " stride ", o.stride, " dilation ", o.dilation,
+        " padding ", o.padding.before, "/", o.padding.after, " of ", o.padding_mode,
+        layer.transposed ? " transposed, output padding " + to_string(o.output_padding) : "");
   }
 };
 

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "tests/support/data.hpp"
-#include "tools/common/conv.hpp"
 #include "tools/common/pool.hpp"
+#include "tools/common/transposed.hpp"
 
 namespace test {
 
@@ -37,6 +37,18 @@ Operation<T, L> forward(const Operator& op, const wp::Shape& shape) {
           }};
 }
 
+/// With a scale and a shift for each channel of each image.
+template <class T, wp::Layout L>
+Operation<T, L> with_input_ops(const wp::Conv<T, L>& conv, const wp::Shape& shape) {
+  Operation<T, L> operation = forward<T, L>(conv, shape);
+  const std::vector<float> values = Random(3).values(shape.batch * shape.channels);
+  operation.name += ", with operations on the input";
+  operation.run = [=](auto x, auto y, const auto& executor, auto workspace) {
+    conv(x, y, {.input_scale = values, .input_shift = values, .executor = executor, .workspace = workspace});
+  };
+  return operation;
+}
+
 template <class T, wp::Layout L>
 Operation<T, L> backward(const wp::PoolOptions& options, const wp::Shape& shape) {
   const wp::Pool<T, L> pool(options);
@@ -58,10 +70,18 @@ Operation<T, L> backward(const wp::PoolOptions& options, const wp::Shape& shape)
 template <class T, wp::Layout L>
 std::vector<Operation<T, L>> operations(const wp::Shape& shape) {
   const Index channels = shape.channels;
-  const auto conv = [&](Index outputs, Index kernel, const wp::ConvOptions& options) {
+  const auto build = [&](Index outputs, Index kernel, const wp::ConvOptions& options) {
     const wp::FilterShape filters{outputs, channels / options.groups, {kernel, kernel}};
     const std::vector<float> weights = Random(2).values(filters.size());
-    return forward<T, L>(wp::Conv<T, L>(wp::Filters(weights, filters), options), shape);
+    return wp::Conv<T, L>(wp::Filters(weights, filters), options);
+  };
+  const auto conv = [&](Index outputs, Index kernel, const wp::ConvOptions& options) {
+    return forward<T, L>(build(outputs, kernel, options), shape);
+  };
+  const auto transposed = [&](Index outputs, Index kernel, const wp::ConvOptions& options) {
+    const wp::FilterShape filters{outputs, channels, {kernel, kernel}};
+    const std::vector<float> weights = Random(2).values(filters.size());
+    return forward<T, L>(wp::TransposedConv<T, L>(wp::Filters(weights, filters), options), shape);
   };
   const auto pool = [&](const wp::PoolOptions& options) {
     return forward<T, L>(wp::Pool<T, L>(options), shape);
@@ -75,6 +95,16 @@ std::vector<Operation<T, L>> operations(const wp::Shape& shape) {
           conv(5, 1, {}),
           conv(channels, 3, {.padding = 1, .groups = channels}),
           conv(channels, 2, {.groups = channels}),
+          conv(5, 3, {.padding = 2, .padding_mode = wp::PaddingMode::circular}),
+          with_input_ops(build(5, 3,
+                               {.padding = 1,
+                                .padding_mode = wp::PaddingMode::reflect,
+                                .input_activation = wp::relu(),
+                                .algorithm = wp::Algorithm::winograd}),
+                         shape),
+          transposed(5, 4, {.stride = 2, .padding = 1, .algorithm = wp::Algorithm::winograd}),
+          transposed(16, 2, {.stride = 2}),
+          transposed(1, 2, {.stride = {1, 3}, .output_padding = {0, 1}, .groups = channels}),
           pool(stem),
           pool(blur),
           pool(root),

@@ -2,14 +2,16 @@
 #include <pool/pool.hpp>
 #include <wino/conv.hpp>
 #include <wino/stages.hpp>
+#include <wino/transposed.hpp>
 #include <winopool/convert.hpp>
 
 namespace wp = winopool;
 
-#define INSTANTIATE(T, L)              \
-  template class wp::Conv<T, L>;       \
-  template class wp::ConvStages<T, L>; \
-  template class wp::Pool<T, L>;       \
+#define INSTANTIATE(T, L)                  \
+  template class wp::Conv<T, L>;           \
+  template class wp::ConvStages<T, L>;     \
+  template class wp::TransposedConv<T, L>; \
+  template class wp::Pool<T, L>;           \
   void convert(wp::View<const T, L> from, wp::View<wp::bf16, wp::nhwc> to) { wp::convert(from, to); }
 
 INSTANTIATE(float, wp::nchw)
