@@ -5,20 +5,42 @@
 #include <tuple>
 #include <utility>
 
-#include "tools/common/conv.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/pool.hpp"
 #include "tools/common/text.hpp"
+#include "tools/common/transposed.hpp"
 
 namespace program {
 namespace {
 
-std::vector<float> read_per_filter(const std::string& what, const std::string& path, wp::Index filters) {
+struct Channels {
+  wp::Index count;
+  std::string name;
+};
+
+std::vector<float> read_per_channel(const std::string& what, const std::string& path,
+                                    const Channels& channels) {
   Source file(path);
-  if (std::cmp_not_equal(file.size(), filters))
+  if (std::cmp_not_equal(file.size(), channels.count))
     throw std::invalid_argument(what + " " + path + " has " + std::to_string(file.size()) +
-                                " values, but there are " + std::to_string(filters) + " filters");
+                                " values, but there are " + std::to_string(channels.count) + " " +
+                                channels.name);
   return file.values();
+}
+
+/// For a file of shape C, or N by C. It may end in axes of 1, as one that broadcasts over NCHW does.
+std::vector<float> read_per_plane(const std::string& flag, const std::string& path, const wp::Shape& input) {
+  if (path.empty()) return {};
+  Source file(path);
+  const auto trimmed = [](Numbers axes) {
+    while (!axes.empty() && axes.back() == 1) axes.pop_back();
+    return axes;
+  };
+  for (const Numbers& axes : {Numbers{input.channels}, {1, input.channels}, {input.batch, input.channels}})
+    if (trimmed(file.axes()) == trimmed(axes)) return file.values();
+  throw std::invalid_argument(wp::detail::concat(flag, " ", path, " must have shape (", input.channels,
+                                                 ",) or (", input.batch, ", ", input.channels,
+                                                 "), to fit the input"));
 }
 
 /// Empty for a flag that was not given.
@@ -42,13 +64,13 @@ wp::Padding to_padding(const std::string& text, wp::Index rank) {
                               std::to_string(rank) + " spatial axes");
 }
 
-wp::Activation to_activation(const std::string& text, wp::Index filters) {
+wp::Activation to_activation(const std::string& flag, const std::string& text, const Channels& channels) {
   const std::vector<std::string> parts = tools::split(text, ':');
-  const auto number = [&](std::size_t i) { return tools::to_number<float>("--activation", parts[i]); };
+  const auto number = [&](std::size_t i) { return tools::to_number<float>(flag, parts[i]); };
   if (parts[0] == "leaky-relu" && parts.size() == 2) return wp::leaky_relu(number(1));
   if (parts[0] == "clamp" && parts.size() == 3) return wp::clamp(number(1), number(2));
   if (text.starts_with("prelu:"))
-    return wp::prelu(read_per_filter("prelu", text.substr(text.find(':') + 1), filters));
+    return wp::prelu(read_per_channel("prelu", text.substr(text.find(':') + 1), channels));
   if (text == "none") return {};
   if (text == "relu") return wp::relu();
   if (text == "sigmoid") return wp::sigmoid();
@@ -56,26 +78,42 @@ wp::Activation to_activation(const std::string& text, wp::Index filters) {
   if (text == "silu") return wp::silu();
   if (text == "hard-swish") return wp::hard_swish();
   if (text == "gelu") return wp::gelu();
-  throw std::invalid_argument("--activation '" + text + "' is not one of those that --help lists");
+  throw std::invalid_argument(flag + " '" + text + "' is not one of those that --help lists");
 }
 
-/// Weights have the axes of an NCHW tensor: filters, then a group's channels, then the kernel.
+wp::PaddingMode to_padding_mode(const std::string& name) {
+  using enum wp::PaddingMode;
+  return tools::choose<wp::PaddingMode>(
+      "--padding-mode", name,
+      {{"zeros", zeros}, {"reflect", reflect}, {"replicate", replicate}, {"circular", circular}});
+}
+
+/// Weights have the axes of an NCHW tensor: filters, then a group's channels, then the kernel. A transposed
+/// layer's have channels, then a group's filters.
 Source random_weights(const Flags& flags, const wp::Shape& input) {
   if (input.channels % flags.conv.groups != 0)
     throw std::invalid_argument("--groups " + std::to_string(flags.conv.groups) +
                                 " does not divide the input's " + std::to_string(input.channels) +
                                 " channels");
+  if (flags.conv.transposed && flags.conv.filters % flags.conv.groups != 0)
+    throw std::invalid_argument(wp::detail::concat("--groups ", flags.conv.groups,
+                                                   " does not divide --filters ", flags.conv.filters));
+  const wp::Index inputs = input.channels / flags.conv.groups;
   Numbers axes = tools::to_numbers<wp::Index>("--kernel", flags.kernel, ',');
   if (axes.size() == 1) axes.resize(static_cast<std::size_t>(input.rank()), axes[0]);
-  axes.insert(axes.begin(), {flags.conv.filters, input.channels / flags.conv.groups});
+  if (flags.conv.transposed)
+    axes.insert(axes.begin(), {input.channels, flags.conv.filters / flags.conv.groups});
+  else
+    axes.insert(axes.begin(), {flags.conv.filters, inputs});
   const std::string name = "the filter bank of --filters and --kernel";
   const wp::Shape shape = to_shape(name, axes);
-  const float unit_outputs = 1 / std::sqrt(static_cast<float>(shape.channels * shape.spatial.volume()));
+  const float unit_outputs = 1 / std::sqrt(static_cast<float>(inputs * shape.spatial.volume()));
   return {name, axes, 2, unit_outputs};
 }
 
-wp::FilterShape to_filter_shape(const Source& weights) {
+wp::FilterShape to_filter_shape(const Source& weights, const ConvFlags& flags) {
   const wp::Shape shape = weights.shape();
+  if (flags.transposed) return {.outputs = shape.channels, .inputs = shape.batch, .kernel = shape.spatial};
   return {.outputs = shape.batch, .inputs = shape.channels, .kernel = shape.spatial};
 }
 
@@ -83,6 +121,8 @@ wp::FilterShape to_filter_shape(const Source& weights) {
 wp::ConvOptions layer_options(const Flags& flags, const wp::FilterShape& filters, const wp::Shape& input) {
   return {.stride = to_extents("--stride", flags.stride.empty() ? "1" : flags.stride),
           .padding = to_padding(flags.padding, filters.kernel.size()),
+          .padding_mode = to_padding_mode(flags.conv.padding_mode),
+          .output_padding = to_extents("--output-padding", flags.conv.output_padding),
           .dilation = to_extents("--dilation", flags.dilation),
           .groups = flags.conv.groups,
           .typical_input = input};
@@ -91,7 +131,9 @@ wp::ConvOptions layer_options(const Flags& flags, const wp::FilterShape& filters
 void check_conv(const wp::FilterShape& shape, const wp::ConvOptions& options, const Flags& flags) {
   const float unread = 0;  // the check looks at no weight
   const wp::Refusal refusal = tools::with_format(flags.dtype, flags.layout, [&]<class T, wp::Layout L>() {
-    return wp::Conv<T, L>::check(wp::Filters<float>(&unread, shape), {}, options);
+    const wp::Filters<float> filters(&unread, shape);
+    return flags.conv.transposed ? wp::TransposedConv<T, L>::check(filters, {}, options)
+                                 : wp::Conv<T, L>::check(filters, {}, options);
   });
   if (refusal) throw wp::Error(*refusal);
 }
@@ -128,28 +170,35 @@ ConvArguments conv_arguments(const Flags& flags, const Source& input) {
   const ConvFlags& conv = flags.conv;
   std::optional<Source> file;
   if (conv.filters == 0) file.emplace(conv.weights);
-  const std::optional<wp::FilterShape> given = file ? std::optional(to_filter_shape(*file)) : std::nullopt;
+  const std::optional<wp::FilterShape> given =
+      file ? std::optional(to_filter_shape(*file, conv)) : std::nullopt;
   input.check_shape([&](const wp::Shape& shape) {
-    const wp::FilterShape bank = given ? *given : to_filter_shape(random_weights(flags, shape));
+    const wp::FilterShape bank = given ? *given : to_filter_shape(random_weights(flags, shape), conv);
     check_conv(bank, layer_options(flags, bank, shape), flags);
   });
 
   const wp::Shape shape = input.shape();
   Source weights = file ? std::move(*file) : random_weights(flags, shape);
-  const wp::FilterShape bank = to_filter_shape(weights);
+  const wp::FilterShape bank = to_filter_shape(weights, conv);
   wp::ConvOptions options = layer_options(flags, bank, shape);
-  options.activation = to_activation(conv.activation, bank.outputs);
+  const wp::Shape output = conv.transposed ? wp::detail::Transposition(bank, options).output_shape(shape)
+                                           : wp::detail::Layer(bank, options).output_shape(shape);
+  const Channels filters{output.channels, "filters"};
+  options.input_activation =
+      to_activation("--input-activation", conv.input_activation, {shape.channels, "input channels"});
+  options.activation = to_activation("--activation", conv.activation, filters);
   options.algorithm = tools::to_algorithm(conv.algorithm);
   options.tile = to_extents("--tile", conv.tile);
   if (conv.max_packed_bytes) options.max_packed_bytes = *conv.max_packed_bytes;
   check_conv(bank, options, flags);
 
-  const wp::detail::Window window{bank.kernel, options.stride, options.padding, options.dilation};
   ConvArguments arguments{.filter_shape = bank,
                           .weights = std::move(weights),
+                          .input_scale = read_per_plane("--input-scale", conv.input_scale, shape),
+                          .input_shift = read_per_plane("--input-shift", conv.input_shift, shape),
                           .options = options,
-                          .output = {shape.batch, bank.outputs, window.output_extents(shape.spatial)}};
-  if (!conv.bias.empty()) arguments.bias = read_per_filter("--bias", conv.bias, bank.outputs);
+                          .output = output};
+  if (!conv.bias.empty()) arguments.bias = read_per_channel("--bias", conv.bias, filters);
   if (!conv.residual.empty())
     arguments.residual = open_like_output("--residual", conv.residual, arguments.output, flags);
   return arguments;

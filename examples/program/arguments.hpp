@@ -22,7 +22,9 @@ Source open_like_output(const std::string& flag, const std::string& path, const 
 struct ConvArguments {
   wp::FilterShape filter_shape;
   Source weights;
-  std::vector<float> bias = {};  ///< empty for none
+  std::vector<float> bias = {};  ///< empty for none, as are the next two
+  std::vector<float> input_scale = {};
+  std::vector<float> input_shift = {};
   std::optional<Source> residual = {};
   wp::ConvOptions options;
   wp::Shape output;

@@ -35,11 +35,23 @@ void add_shared_flags(CLI::App& command, Flags& flags) {
   command.add_flag("--json", flags.json, "Report as one line of JSON");
 }
 
+void add_input_operation_flags(CLI::App& command, ConvFlags& conv) {
+  command
+      .add_option("--input-scale", conv.input_scale,
+                  "A .npy file of shape C, or N by C, to multiply the input by")
+      ->type_name("FILE");
+  command.add_option("--input-shift", conv.input_shift, "The same, to add after that")->type_name("FILE");
+  command.add_option("--input-activation", conv.input_activation,
+                     "Any of --activation, after those two and before padding");
+}
+
 void add_conv_flags(CLI::App& command, Flags& flags) {
   ConvFlags& conv = flags.conv;
   CLI::App& source = *command.add_option_group("Weights");
   source.require_option(1);
-  source.add_option("--weights", conv.weights, "A .npy file in OIHW order, in either layout")
+  source
+      .add_option("--weights", conv.weights,
+                  "A .npy file in OIHW order, or IOHW if transposed, in either layout")
       ->type_name("FILE");
   CLI::Option* filters = source.add_option("--filters", conv.filters, "This many seeded random filters")
                              ->check(CLI::Range(1, most));
@@ -49,6 +61,12 @@ void add_conv_flags(CLI::App& command, Flags& flags) {
 
   command.add_option("--bias", conv.bias, "A .npy file with one value per filter")->type_name("FILE");
   command.add_option("--groups", conv.groups, "Default: 1")->check(CLI::Range(1, most));
+  CLI::Option* transposed = command.add_flag("--transposed", conv.transposed, "Transposed convolution");
+  command.add_option("--output-padding", conv.output_padding, "More outputs at the end of each axis")
+      ->type_name("LIST")
+      ->needs(transposed);
+  command.add_option("--padding-mode", conv.padding_mode,
+                     "zeros (the default), reflect, replicate or circular");
   CLI::Option* residual =
       command.add_option("--residual", conv.residual, "A .npy file to add to the output")->type_name("FILE");
   command.add_option("--residual-scale", conv.residual_scale, "Default: 1")
@@ -103,6 +121,7 @@ Flags parse_flags(int argc, char** argv) {
   CLI::App& conv = *app.add_subcommand("conv", "Convolution");
   add_shared_flags(conv, flags);
   add_conv_flags(conv, flags);
+  add_input_operation_flags(conv, flags.conv);
   CLI::App& pool = *app.add_subcommand("pool", "Pooling");
   add_shared_flags(pool, flags);
   add_pool_flags(pool, flags);

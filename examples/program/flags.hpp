@@ -12,6 +12,12 @@ struct ConvFlags {
   std::ptrdiff_t filters = 0;
   std::string bias;
   std::ptrdiff_t groups = 1;
+  bool transposed = false;
+  std::string output_padding = "0";
+  std::string padding_mode = "zeros";
+  std::string input_activation = "none";
+  std::string input_scale;
+  std::string input_shift;
   std::string residual;
   float residual_scale = 1;
   bool residual_after_activation = false;

@@ -28,6 +28,7 @@ class Source {
       : name_(std::move(name)), axes_(std::move(axes)), seed_(seed), deviation_(deviation) {}
 
   [[nodiscard]] wp::Shape shape() const { return to_shape(name_, axes_, layout_); }
+  [[nodiscard]] const Numbers& axes() const { return axes_; }
   [[nodiscard]] std::size_t size() const {
     return reader_ ? reader_->size() : static_cast<std::size_t>(shape().size());
   }

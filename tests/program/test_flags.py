@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import pytest
@@ -57,6 +58,64 @@ def test_residual_in_nhwc(winopool: Program, after: bool) -> None:
     winopool.run(CONV + flags + " --residual-after-activation" * after)
     y = np.moveaxis(correlate(np.moveaxis(x, 3, 1), w), 1, 3)
     assert_output_is(np.maximum(y, 0) + r / 2 if after else np.maximum(y + r / 2, 0))
+
+
+@pytest.mark.parametrize(
+    ("mode", "in_numpy"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")]
+)
+def test_padding_mode(winopool: Program, mode: str, in_numpy: Literal["reflect", "edge", "wrap"]) -> None:
+    x, w = saved("x", 1, 2, 6, 7), saved("w", 3, 2, 3, 3)
+    winopool.run(CONV + f"--padding 1,2 --padding-mode {mode}")
+    assert_output_is(correlate(np.pad(x, [(0, 0), (0, 0), (1, 1), (2, 2)], in_numpy), w))
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 3), (2, 3), (3, 1, 1), (2, 3, 1, 1)])
+def test_operations_on_the_input(winopool: Program, shape: tuple[int, ...]) -> None:
+    x, w, slopes = saved("x", 2, 3, 6, 7), saved("w", 4, 3, 3, 3), saved("slopes", 3, 1, 1)
+    scale, shift = saved("s", *shape), saved("t", 3, 1, 1)
+    flags = "--input-scale s.npy --input-shift t.npy --input-activation prelu:slopes.npy"
+    winopool.run(CONV + f"--padding 1 {flags}")
+    x = x * scale.reshape(-1, 3, 1, 1) + shift
+    assert_output_is(correlate(np.pad(np.where(x < 0, slopes * x, x), [(0, 0), (0, 0), (1, 1), (1, 1)]), w))
+
+
+def test_transposed(winopool: Program) -> None:
+    x, w, b = saved("x", 2, 4, 5, 6), saved("w", 4, 3, 3, 3), saved("b", 6)
+    winopool.run(CONV + "--transposed --stride 2 --padding 1 --output-padding 1,0 --groups 2 --bias b.npy")
+    y = np.zeros((2, 2, 3, 11, 13))
+    for i, j in np.ndindex(3, 3):
+        taps = w[:, :, i, j].reshape(2, 2, 3)
+        y[..., i : i + 9 : 2, j : j + 11 : 2] += np.einsum("ngchw,gck->ngkhw", x.reshape(2, 2, 2, 5, 6), taps)
+    assert_output_is(y.reshape(2, 6, 11, 13)[:, :, 1:, 1:-1] + b[:, None, None])
+
+
+def test_random_transposed_filters_count_all_groups(winopool: Program) -> None:
+    winopool.run(
+        "conv --shape 1,4,5 --transposed --filters 6 --groups 2 --kernel 2 --stride 2 --output y.npy"
+    )
+    assert np.load("y.npy").shape == (1, 6, 10)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--output-padding 1", "requires --transposed"),
+        ("--transposed --stride 2 --output-padding 2", "output_padding is 2"),
+        ("--transposed --padding-mode reflect", "only zeros"),
+        ("--transposed --padding 4", "crops all"),
+        ("--padding-mode mirror", "--padding-mode is 'mirror'"),
+        ("--padding-mode reflect --padding 6", "allows 5 at most"),
+        ("--input-activation swish", "--input-activation 'swish'"),
+        ("--input-activation prelu:s.npy", "3 input channels"),
+        ("--input-scale s.npy", "--input-scale s.npy must have shape (3,) or (2, 3)"),
+        ("--input-shift s.npy", "--input-shift s.npy must have shape"),
+    ],
+)
+def test_refusals_of_padding_and_input_flags(winopool: Program, flags: str, message: str) -> None:
+    saved("x", 2, 3, 6, 7)
+    saved("w", 3, 3, 3, 3)
+    saved("s", 3, 2)
+    assert message in winopool.refusal(CONV + flags)
 
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
