@@ -1,4 +1,4 @@
-"""Every header compiles alone."""
+"""Every header compiles alone, and only one folder knows the instruction set."""
 
 import re
 from collections.abc import Callable
@@ -11,6 +11,15 @@ from .toolchain import CLANG, INCLUDE, compiler, run, write
 
 HEADERS = sorted(str(path.relative_to(INCLUDE)) for path in INCLUDE.rglob("*.hpp"))
 SLOW_TO_PARSE = frozenset({"Eigen/Core", "xsimd/xsimd.hpp"})
+
+INTRINSIC = re.compile(
+    r"\b(_mm\d*_\w+|__m\d+\w*|__builtin_(ia32|aarch64|neon)\w+|s?v\w+_(b?f|[sub])(8|16|32|64)(_[xzm])?(?=\())"
+    r"|intrin\.h|arm_(neon|sve)"
+)
+ISA_CONDITION = re.compile(
+    r"^ *# *(el)?if.*(__(AVX|SSE|FMA|F16C|ARM|aarch64|x86)|XSIMD_WITH|EIGEN_(VECTORIZE|ARCH|ARM)).*",
+    re.MULTILINE,
+)
 
 Precompiler = Callable[[frozenset[str]], Path]
 
@@ -40,3 +49,11 @@ def test_header_compiles_alone(header: str, precompiled: Precompiler) -> None:
     libraries = precompiled(reached_from(header) & SLOW_TO_PARSE)
     source = write("alone.cpp", f"#include <{header}>\n")
     assert run(*compiler(CLANG), "-include-pch", libraries, "-fsyntax-only", source) == ""
+
+
+@pytest.mark.parametrize("pattern", [INTRINSIC, ISA_CONDITION], ids=["intrinsics", "conditions"])
+def test_only_the_simd_folder_knows_the_instruction_set(pattern: re.Pattern[str]) -> None:
+    texts = {header: (INCLUDE / header).read_text().replace("\\\n", " ") for header in HEADERS}
+    found = {header: match[0] for header, text in texts.items() if (match := pattern.search(text))}
+    assert found
+    assert {header: code for header, code in found.items() if not header.startswith("winopool/simd/")} == {}
