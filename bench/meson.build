@@ -13,6 +13,8 @@ bench_settings = static_library(
   override_options: unoptimised,
 )
 
+tables = static_library('tables', 'geometry.cpp', 'table.cpp', dependencies: common_dep, override_options: unoptimised)
+
 bench = executable(
   'bench',
   'main.cpp',
@@ -25,6 +27,26 @@ bench = executable(
   onednn.found() ? 'onednn.cpp' : 'no_onednn.cpp',
   dependencies: [common_dep, onednn],
   link_with: bench_settings,
+)
+
+# What the network benchmark does before and after the timed runs.
+network_setup = static_library(
+  'network_setup',
+  'network/buffers.cpp',
+  'network/graph.cpp',
+  'network/profile.cpp',
+  'network/settings.cpp',
+  dependencies: [common_dep, cli11],
+  override_options: unoptimised + ['unity=off'],
+)
+
+network = executable(
+  'network',
+  'network/main.cpp',
+  'network/runner.cpp',
+  'network/weights.cpp',
+  dependencies: common_dep,
+  link_with: [network_setup, tables],
 )
 
 executable('accuracy', 'accuracy.cpp', dependencies: common_dep)
