@@ -29,12 +29,13 @@ struct Call {
 };
 
 template <class Operator, class T, wp::Layout L>
-Contender to_contender(const std::shared_ptr<Call<Operator, T, L>>& call) {
-  return {
-      .plan = call->op.describe(call->x.shape()),
-      .run =
-          [call] { call->op(call->x, call->y, {.executor = call->executor, .workspace = call->workspace}); },
-      .output = [call] { return tools::to_values(call->y); }};
+Contender to_contender(const std::shared_ptr<Call<Operator, T, L>>& call,
+                       typename Operator::Call arguments = {}) {
+  arguments.executor = call->executor;
+  arguments.workspace = call->workspace;
+  return {.plan = call->op.describe(call->x.shape()),
+          .run = [call, arguments] { call->op(call->x, call->y, arguments); },
+          .output = [call] { return tools::to_values(call->y); }};
 }
 
 }  // namespace bench

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct OurConv : Contender {
   /// Builds the operator anew, and drops it.
   std::function<void()> set_up;
   std::size_t packed_bytes = 0;
+  std::span<float> input = {};  ///< the tensor that a run reads, if that is in f32
 };
 
 /// Throws `wp::Error` if the settings force an algorithm or tile that does not apply.

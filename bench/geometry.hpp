@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wino/filters.hpp"
+#include "wino/options.hpp"
 
 namespace wp = winopool;
 
@@ -27,9 +28,13 @@ struct Geometry {
     const wp::Index pixels = input.batch * (transposed ? input : output).spatial.volume();
     return static_cast<double>(pixels) * static_cast<double>(weight_count());
   }
-
-  /// Sets `output`. Throws `std::invalid_argument` if the sizes do not make a layer.
-  void derive_output(wp::Index channels);
+  [[nodiscard]] wp::ConvOptions options() const {
+    return {.stride = stride,
+            .padding = padding,
+            .output_padding = output_padding,
+            .dilation = dilation,
+            .groups = groups};
+  }
 };
 
 }  // namespace bench

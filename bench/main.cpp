@@ -13,6 +13,7 @@
 
 #include "bench/measure.hpp"
 #include "bench/report.hpp"
+#include "bench/unfused.hpp"
 
 namespace bench {
 namespace {
@@ -20,7 +21,8 @@ namespace {
 /// oneDNN's answer in f32, whatever type is being timed. Empty if it has none.
 std::vector<float> expected_output(const Layer& layer, const Operands& operands, Settings settings) {
   settings.dtype = "f32";
-  const std::vector<Contender> ways = onednn_ways(layer, operands, settings);
+  const Problem plain = unfused(layer, operands, settings);
+  const std::vector<Contender> ways = onednn_ways(plain.layer, plain.operands, settings);
   if (ways.empty()) return {};
   ways.front().run();
   return ways.front().output();
@@ -68,6 +70,39 @@ Row compare_conv(const Layer& layer, const Operands& operands, const Settings& s
   return with_numbers(result.row,
                       {time_cell("input_ms", phases.input), time_cell("gemm_ms", phases.gemm),
                        time_cell("output_ms", phases.output), time_cell("fell_back", phases.fell_back)});
+}
+
+/// A padding mode and operations on the input, beside the layer with neither. In f32 the operations also run
+/// as a pass of their own.
+Row compare_fused(const Layer& layer, const Operands& operands, const Settings& settings) {
+  Settings plain = settings;
+  plain.input_activation = "none";
+  plain.input_affine = false;
+  const OurConv second_step = our_conv(layer, operands, plain);
+  plain.padding_mode = "zeros";
+  std::vector<Contender> contenders{our_conv(layer, operands, settings), our_conv(layer, operands, plain)};
+  contenders[0].run();  // refuses a padding that the mode cannot give
+  const std::vector<float> expected = expected_output(layer, operands, settings);
+  const double error = checked_error(contenders[0], expected, settings);
+
+  const bool has_pass = settings.has_input_operations() && !second_step.input.empty();
+  if (has_pass) {
+    const auto run = [&] {
+      input_pass(layer, operands, settings, second_step.input);
+      second_step.run();
+    };
+    checked_error(contenders.emplace_back(Contender{"a separate pass", run, second_step.output}), expected,
+                  settings);
+  }
+  const std::vector<double> ms = interleaved_milliseconds(contenders, settings.budget_ms);
+  const double pass_ms = has_pass ? ms[2] : NAN;
+  return {time_cell("ours_ms", ms[0]),
+          time_cell("plain_ms", ms[1]),
+          time_cell("apart_ms", pass_ms),
+          ratio_cell("over_plain", ms[0] / ms[1]),
+          ratio_cell("over_apart", ms[0] / pass_ms),
+          error_cell(error),
+          text_cell("plan", contenders[0].plan)};
 }
 
 Row compare_pool(const Layer& layer, const Operands& operands, const Settings& settings) {
@@ -146,7 +181,11 @@ Row set_up(const Layer& layer, const Operands& operands, const Settings& setting
 
 Row measure(const Layer& layer, const Settings& settings) try {
   if (settings.training && layer.is_conv()) throw std::invalid_argument("--training is only for pooling");
+  if (settings.is_fused() && (!layer.is_conv() || settings.mode != "compare"))
+    throw std::invalid_argument(
+        "padding modes and operations on the input are only for convolution, in --mode compare");
   const Operands operands = random_operands(layer, settings);
+  if (settings.is_fused()) return compare_fused(layer, operands, settings);
   if (settings.mode == "compare")
     return (layer.is_conv() ? compare_conv : compare_pool)(layer, operands, settings);
   if (!layer.is_conv()) throw std::invalid_argument("--mode " + settings.mode + " is only for convolution");
@@ -157,7 +196,7 @@ Row measure(const Layer& layer, const Settings& settings) try {
 
 void run(const Settings& settings) {
   const std::vector<Layer> layers = read_layers(settings);
-  Report report(settings);
+  Report report(settings, layers);
   const std::string peer = onednn_version();
   std::printf("%s %s, %d thread(s), %s input. %s.\n\n", settings.dtype.c_str(), settings.layout.c_str(),
               settings.threads, settings.input.c_str(),

@@ -5,6 +5,9 @@ onednn = cpp.find_library(
 )
 summary('oneDNN in the benchmark', onednn.found(), bool_yn: true)
 
+# Debian's libfccp-dev has no pkg-config file.
+csv = cpp.has_header('libfccp/csv.h') ? declare_dependency() : dependency('fccp')
+
 bench_settings = static_library(
   'settings',
   'settings.cpp',
@@ -12,8 +15,6 @@ bench_settings = static_library(
   dependencies: cli11,
   override_options: unoptimised,
 )
-
-tables = static_library('tables', 'geometry.cpp', 'table.cpp', dependencies: common_dep, override_options: unoptimised)
 
 bench = executable(
   'bench',
@@ -24,8 +25,9 @@ bench = executable(
   'our_pool.cpp',
   'report.cpp',
   'stream.cpp',
+  'unfused.cpp',
   onednn.found() ? 'onednn.cpp' : 'no_onednn.cpp',
-  dependencies: [common_dep, onednn],
+  dependencies: [common_dep, csv, onednn],
   link_with: bench_settings,
 )
 
@@ -36,7 +38,7 @@ network_setup = static_library(
   'network/graph.cpp',
   'network/profile.cpp',
   'network/settings.cpp',
-  dependencies: [common_dep, cli11],
+  dependencies: [common_dep, cli11, csv],
   override_options: unoptimised + ['unity=off'],
 )
 
@@ -46,7 +48,7 @@ network = executable(
   'network/runner.cpp',
   'network/weights.cpp',
   dependencies: common_dep,
-  link_with: [network_setup, tables],
+  link_with: network_setup,
 )
 
 executable('accuracy', 'accuracy.cpp', dependencies: common_dep)

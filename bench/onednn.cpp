@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <numeric>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 
@@ -52,6 +53,18 @@ Memory::desc plain(const Dims& dims) {
   return {dims, Type::f32, by_rank[dims.size() - 1]};
 }
 
+/// PyTorch's order, in which a transposed layer's inputs come before its outputs.
+Memory::desc source_weights(const Layer& layer) {
+  Dims dims = weight_dims(layer);
+  if (!layer.transposed) return plain(dims);
+  const std::size_t outputs = layer.groups == 1 ? 0 : 1;
+  std::vector<int> order(dims.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[outputs], order[outputs + 1]);
+  std::swap(dims[outputs], dims[outputs + 1]);
+  return plain(dims).permute_axes(order);
+}
+
 dnnl::primitive_attr own_scratchpad() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
@@ -60,12 +73,18 @@ dnnl::primitive_attr own_scratchpad() {
 
 /// Empty if oneDNN has no implementation.
 dnnl::primitive_desc choose_conv(const Layer& layer, Type type, const Format& from, const Format& to) {
-  const Dims padding = join({}, layer.padding);
-  return dnnl::convolution_forward::primitive_desc(
-      cpu(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_auto,
-      describe(layer.input, type, from), {weight_dims(layer), type, Tag::any}, plain({layer.output.channels}),
-      describe(layer.output, type, to), join({}, layer.stride), join({}, layer.dilation, -1), padding,
-      padding, own_scratchpad(), /*allow_empty=*/true);
+  Dims end_padding = join({}, layer.padding);
+  std::ranges::transform(end_padding, layer.output_padding, end_padding.begin(), std::minus());
+  const auto choose = [&]<class Primitive>(dnnl::algorithm algorithm) -> dnnl::primitive_desc {
+    return typename Primitive::primitive_desc(
+        cpu(), dnnl::prop_kind::forward_inference, algorithm, describe(layer.input, type, from),
+        {weight_dims(layer), type, Tag::any}, plain({layer.output.channels}),
+        describe(layer.output, type, to), join({}, layer.stride), join({}, layer.dilation, -1),
+        join({}, layer.padding), end_padding, own_scratchpad(), /*allow_empty=*/true);
+  };
+  return layer.transposed
+             ? choose.operator()<dnnl::deconvolution_forward>(dnnl::algorithm::deconvolution_direct)
+             : choose.operator()<dnnl::convolution_forward>(dnnl::algorithm::convolution_auto);
 }
 
 dnnl::algorithm pool_kind(const Layer& layer) {
@@ -148,7 +167,7 @@ Contender to_contender(const dnnl::primitive_desc& chosen, const Layer& layer, c
                                 {DNNL_ARG_SCRATCHPAD, pipeline->allocate(chosen.scratchpad_desc())}};
   if (layer.is_conv()) {
     arguments[DNNL_ARG_WEIGHTS] =
-        pipeline->load(operands.weights, plain(weight_dims(layer)), chosen.weights_desc(0));
+        pipeline->load(operands.weights, source_weights(layer), chosen.weights_desc(0));
     arguments[DNNL_ARG_BIAS] =
         pipeline->load(operands.bias, plain({layer.output.channels}), chosen.weights_desc(1));
   }

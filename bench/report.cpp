@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdio>
 #include <iomanip>
+#include <sstream>
 #include <stdexcept>
 
 namespace bench {
@@ -26,17 +27,27 @@ void print_value(const Cell& cell) {
   }
 }
 
-void print_line(const std::string& group, const std::string& name, const Row& row,
-                void (*print)(const Cell&)) {
-  std::printf("%-6s %-20s", group.c_str(), name.c_str());
+/// In quotes only where a reader needs them.
+std::string to_field(const std::string& text) {
+  if (text.find_first_of(",\"") == std::string::npos) return text;
+  return (std::ostringstream() << std::quoted(text, '"', '"')).str();
+}
+
+}  // namespace
+
+void Report::print_line(const std::string& group, const std::string& name, const Row& row,
+                        void (*print)(const Cell&)) const {
+  std::printf("%-*s %-*s", group_width_, group.c_str(), name_width_, name.c_str());
   for (const Cell& cell : row) print(cell);
   std::printf("\n");
   std::fflush(stdout);
 }
 
-}  // namespace
-
-Report::Report(const Settings& settings) : settings_(settings) {
+Report::Report(const Settings& settings, const std::vector<Layer>& layers) : settings_(settings) {
+  for (const Layer& layer : layers) {
+    group_width_ = std::max(group_width_, static_cast<int>(layer.group.size()));
+    name_width_ = std::max(name_width_, static_cast<int>(layer.name.size()));
+  }
   if (settings.csv.empty()) return;
   csv_.open(settings.csv);
   if (!csv_) throw std::runtime_error("cannot write " + settings.csv);
@@ -55,12 +66,12 @@ void Report::write_csv(const Layer& layer, const Row& row) {
     for (const Cell& cell : row) csv_ << ',' << cell.column;
     csv_ << '\n';
   }
-  csv_ << layer.group << ',' << layer.name << ',' << settings_.layout << ',' << settings_.dtype << ','
-       << settings_.threads << ',' << settings_.input;
+  csv_ << to_field(layer.group) << ',' << to_field(layer.name) << ',' << settings_.layout << ','
+       << settings_.dtype << ',' << settings_.threads << ',' << settings_.input;
   for (const Cell& cell : row) {
     csv_ << ',';
     if (cell.kind == Cell::Kind::text) {
-      csv_ << std::quoted(cell.text, '"', '"');
+      csv_ << to_field(cell.text);
     } else if (!std::isnan(cell.number)) {
       csv_ << cell.number;
     }
@@ -88,8 +99,8 @@ void Report::summarise(const std::string& group, std::size_t column) const {
   double log_sum = 0;
   for (const auto& [ratio, name] : ratios) log_sum += std::log(ratio);
   const auto [least, most] = std::ranges::minmax(ratios);
-  std::printf("%-6s %-10s geometric mean %.2f over %zu layers, from %.2f (%s) to %.2f (%s)\n", group.c_str(),
-              entries_.front().row[column].column.c_str(),
+  std::printf("%-*s %-10s geometric mean %.2f over %zu layers, from %.2f (%s) to %.2f (%s)\n", group_width_,
+              group.c_str(), entries_.front().row[column].column.c_str(),
               std::exp(log_sum / static_cast<double>(ratios.size())), ratios.size(), least.first,
               least.second.c_str(), most.first, most.second.c_str());
 }

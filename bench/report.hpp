@@ -31,7 +31,8 @@ using Row = std::vector<Cell>;
 
 class Report {
  public:
-  explicit Report(const Settings& settings);
+  /// The columns are as wide as these layers' names need.
+  Report(const Settings& settings, const std::vector<Layer>& layers);
 
   /// Prints the row at once.
   void add(const Layer& layer, const Row& row);
@@ -44,10 +45,14 @@ class Report {
     Row row;
   };
 
+  void print_line(const std::string& group, const std::string& name, const Row& row,
+                  void (*print)(const Cell&)) const;
   void summarise(const std::string& group, std::size_t column) const;
   void write_csv(const Layer& layer, const Row& row);
 
   Settings settings_;
+  int group_width_ = 5;  ///< no less than its heading
+  int name_width_ = 4;
   std::ofstream csv_;
   std::vector<Entry> entries_;
 };

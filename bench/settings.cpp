@@ -18,6 +18,8 @@ Settings parse_settings(int argc, char** argv) {
       ->delimiter(',')
       ->allow_extra_args(false);
   app.add_flag("--training", settings.training, "Time pooling's forward, with argmax for max, plus backward");
+  app.add_flag("--input-affine", settings.input_affine,
+               "Time a scale and shift of each input channel beside a pass of their own");
   app.add_flag("--alone", settings.alone, "Check against oneDNN, but do not time it");
   app.add_flag("--square-tiles", settings.square_tiles, "Make a sweep quicker by trying only square tiles");
 
@@ -34,6 +36,9 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--budget", settings.budget_ms, "Milliseconds of timing per layer")
       ->check(CLI::NonNegativeNumber);
   app.add_option("--algorithm", settings.algorithm, "auto, winograd or direct");
+  app.add_option("--padding-mode", settings.padding_mode, "Time reflect, replicate or circular beside zeros");
+  app.add_option("--input-activation", settings.input_activation,
+                 "Time such as relu, leaky-relu:0.1 or silu beside a pass of its own");
 
   try {
     app.parse(argc, argv);

@@ -19,9 +19,16 @@ struct Settings {
   double budget_ms = 250;
   std::string algorithm = "auto";
   std::vector<int> tile;
+  std::string padding_mode = "zeros";
+  std::string input_activation = "none";
+  bool input_affine = false;
   bool training = false;
   bool alone = false;
   bool square_tiles = false;
+
+  [[nodiscard]] bool has_input_operations() const { return input_affine || input_activation != "none"; }
+  /// Whether a convolution does more to its input than pad it with zeros.
+  [[nodiscard]] bool is_fused() const { return has_input_operations() || padding_mode != "zeros"; }
 };
 
 /// Exits after printing help or a usage error.

@@ -74,11 +74,12 @@ if python.found()
     env: {
       'WINOPOOL': program.full_path(),
       'BENCH': bench.full_path(),
+      'NETWORK': network.full_path(),
       'WITH_OPENCL': opencl.found().to_string(),
       'TEST_OPENCL': get_option('opencl').enabled().to_string(),
       'RESNET': has_resnet ? resnet.full_path() : '',
     },
-    depends: [program, bench] + (has_resnet ? [resnet] : []),
+    depends: [program, bench, network] + (has_resnet ? [resnet] : []),
     timeout: 1200,
   )
 endif

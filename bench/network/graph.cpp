@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/output_shape.hpp"
 #include "bench/table.hpp"
 #include "tools/common/activation.hpp"
 #include "tools/common/names.hpp"
@@ -29,17 +30,14 @@ std::size_t find(const Graph& graph, const std::string& column, const std::strin
 
 void read_window(const Record& record, Node& node) {
   const wp::Index rank = node.input.rank();
-  const auto extents = [&](const std::string& column, wp::Index otherwise) {
-    return record.gives(column) ? record.extents(column, rank) : per_axis(otherwise, rank);
-  };
   node.kernel = record.extents("kernel", rank);
   node.stride = record.extents("stride", rank);
   node.padding = record.extents("padding", rank);
-  node.dilation = extents("dilation", 1);
-  node.output_padding = extents("output_padding", 0);
+  node.dilation = record.extents_or("dilation", 1, rank);
+  node.output_padding = record.extents_or("output_padding", 0, rank);
   node.groups = record.gives("groups") ? record.number("groups") : 1;
   node.transposed = node.op == Op::transposed;
-  node.derive_output(node.has_weights() ? record.number("channels") : node.input.channels);
+  derive_output(node, node.has_weights() ? record.number("channels") : node.input.channels);
 }
 
 void read_fused_operations(const Record& record, const Graph& graph, Node& node) {

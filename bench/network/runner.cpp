@@ -27,15 +27,11 @@ Runner::Step Runner::make_convolution(const Node& node, std::span<const float> p
   const auto weights =
       parameters.subspan(node.first_parameter, static_cast<std::size_t>(node.weight_count()));
   const auto bias = std::span(weights.end(), static_cast<std::size_t>(node.output.channels));
-  const Operator conv({weights, node.filter_shape()}, bias,
-                      {.stride = node.stride,
-                       .padding = node.padding,
-                       .output_padding = node.output_padding,
-                       .dilation = node.dilation,
-                       .groups = node.groups,
-                       .input_activation = node.before,
-                       .activation = node.activation,
-                       .typical_input = hints_ ? std::optional(node.input) : std::nullopt});
+  wp::ConvOptions options = node.options();
+  options.input_activation = node.before;
+  options.activation = node.activation;
+  if (hints_) options.typical_input = node.input;
+  const Operator conv({weights, node.filter_shape()}, bias, options);
   reserve(conv.workspace_bytes(node.input, executor_.workers()));
 
   typename Operator::Call call{.residual_after_activation = !node.residual && node.after,

@@ -1,6 +1,7 @@
 #include "bench/network/weights.hpp"
 
 #include <Eigen/Core>
+#include <algorithm>
 
 #include "tools/common/values.hpp"
 
@@ -32,12 +33,19 @@ void draw(const Node& node, std::size_t i, Runner& runner, std::span<float> para
   const Eigen::ArrayXf mean = as_array(sums).rowwise().mean();
   const Eigen::ArrayXf variance = (as_array(sums).colwise() - mean).square().rowwise().mean();
   constexpr float least_variance = 1e-5F;  // batch normalisation's epsilon
-  const Eigen::ArrayXf scale = (variance + least_variance).rsqrt();
+  // A branch is weaker than what it is added to, as after training, or a deep stack would grow.
+  const float deviation = node.residual || node.after ? 0.5F : 1;
+  const Eigen::ArrayXf scale = deviation * (variance + least_variance).rsqrt();
 
   for (wp::Index index = 0; float& weight : weights) weight *= scale[channel_of(node, index++)];
-  Eigen::Map<Eigen::ArrayXf> bias(weights.data() + weights.size(), node.output.channels);
-  bias = -mean * scale;
-  if (node.residual) bias -= as_array(runner.tensor(*node.residual)).rowwise().mean();
+  Eigen::ArrayXXf totals = as_array(sums).colwise() * scale;
+  if (node.residual) totals += as_array(runner.tensor(*node.residual));
+  float* bias = weights.data() + weights.size();
+  for (auto channel : totals.rowwise()) {
+    const auto median = channel.begin() + channel.size() / 2;
+    std::nth_element(channel.begin(), median, channel.end());
+    *bias++ = -*median;
+  }
 }
 
 }  // namespace

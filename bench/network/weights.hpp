@@ -7,8 +7,8 @@
 
 namespace bench::network {
 
-/// Each layer's weights, then its bias. On `input`, every channel's sums have unit variance and are centred
-/// before the activation, as batch normalisation leaves them. So about half of a ReLU's outputs are 0.
+/// Each layer's weights, then its bias. On `input`, every channel's sums have a fixed variance, as batch
+/// normalisation leaves them, and half of what reaches the activation is negative.
 std::vector<float> random_parameters(const Graph& graph, wp::View<const float, wp::nchw> input);
 
 }  // namespace bench::network

@@ -86,5 +86,6 @@ def to_layer(row: dict[str, str]) -> Layer:
 
 
 def read_layers(path: Path) -> list[Layer]:
+    """Leaves out transposed layers, which only oneDNN is timed on."""
     with path.open(newline="") as file:
-        return [to_layer(row) for row in csv.DictReader(file)]
+        return [to_layer(row) for row in csv.DictReader(file) if row.get("op") != "transposed"]

@@ -1,6 +1,7 @@
 """The benchmark runs in every mode and reports what it was asked for. No test looks at how long it took."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,12 @@ CONV = """group,name,batch,channels,filters,size,kernel,stride,padding,dilation,
 a,square,1,16,24,9x10,3x3,1,1x1,1,1
 a,grouped,2,8,12,20,3,2,1,2,2
 b,volume,1,4,4,5x6x7,3,1,1,1,1
+"""
+TRANSPOSED = """group,name,batch,channels,filters,size,kernel,stride,padding,dilation,groups,op,Output Padding
+a,plain,1,16,24,9x10,3,1,1,1,1,conv,
+a,square,1,16,24,9x10,3,2,1,1,1,transposed,1x0
+a,grouped,2,8,12,20,8,4,2,1,2,transposed,
+b,volume,1,4,4,3x4x5,2,2,0,1,1,transposed,0
 """
 POOL = """group,name,batch,channels,size,kind,kernel,stride,padding
 a,square,1,16,9x10,max,3x3,2,1x1
@@ -73,3 +80,73 @@ def test_training(bench: Program, flags: str) -> None:
         (False, True),
         (False, True),
     ]
+
+
+@pytest.mark.parametrize("flags", ["", "--layout nchw --threads 2", "--dtype bf16"])
+def test_transposed(bench: Program, flags: str) -> None:
+    rows = results(bench, TRANSPOSED, flags)
+    assert ["transposed" in row["plan"] for row in rows] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize(
+    ("flags", "has_pass"),
+    [
+        ("--padding-mode reflect", False),
+        ("--padding-mode circular --input-affine --threads 2", True),
+        ("--padding-mode replicate --input-activation leaky-relu:0.1", True),
+        ("--input-affine --input-activation silu", True),
+        ("--input-activation gelu --dtype f16", False),
+    ],
+)
+def test_fused_operations(bench: Program, flags: str, has_pass: bool, layout: str) -> None:
+    rows = results(bench, CONV, f"{flags} --layout {layout}")
+    assert [(bool(row["over_plain"]), bool(row["over_apart"])) for row in rows] == [(True, has_pass)] * 3
+
+
+def test_long_names_keep_the_columns_in_line(bench: Program) -> None:
+    layers = CONV.replace("b,volume", '"a rather long group","a volume, with a ""longer"" name"')
+    assert results(bench, layers, "")[2]["name"] == 'a volume, with a "longer" name'
+    lines = bench.run("layers.csv --budget 0 --mode setup").splitlines()[2:6]
+    assert len({next(re.finditer(r"setup_ms|\d\.\d{4}", line)).end() for line in lines}) == 1
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        CONV.replace(",", ";"),
+        CONV.replace(",", "\t"),
+        CONV.replace(",", " , "),
+        "\ufeff" + CONV.replace("\n", "\r\n"),
+        "\n" + CONV.replace("\n", "\n \n,,,\n"),
+        CONV.replace("batch,channels", "Batch,CHANNELS").rstrip(),
+        re.sub(r"[^,\n]+", r'"\g<0>"', CONV),
+    ],
+    ids=["semicolons", "tabs", "spaces", "windows", "blank-lines", "capitals", "quotes"],
+)
+def test_a_table_reads_the_same_however_it_was_saved(bench: Program, layers: str) -> None:
+    def read(table: str) -> list[tuple[str, ...]]:
+        return [
+            (row["group"], row["name"], row["packed_bytes"]) for row in results(bench, table, "--mode setup")
+        ]
+
+    assert read(layers) == read(CONV)
+
+
+@pytest.mark.parametrize(
+    ("layers", "reason"),
+    [
+        (CONV.encode("utf-16"), "not UTF-8 text"),
+        (CONV.replace("\n", "\r").encode(), "lines end in CR alone"),
+        (CONV.replace(",", "|").encode(), "line 1: the first line must name the columns"),
+        (CONV.replace("filters", "Batch").encode(), "line 1: the header has column 'batch' twice"),
+        (CONV.replace("batch", "images").encode(), "no column 'batch', only 'channels'"),
+        (CONV.replace("grouped", '"grouped').encode(), "line 3: a quote is not closed"),
+        (CONV.replace("volume,", "").encode(), "line 4: it has 10 field(s), but the header has 11"),
+        (TRANSPOSED.replace(",conv,", ",conv,1").encode(), "line 2: only a transposed layer"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unreadable_table_is_refused_with_the_cause(bench: Program, layers: bytes, reason: str) -> None:
+    Path("layers.csv").write_bytes(layers)
+    assert reason in bench.refusal("layers.csv --csv results.csv")

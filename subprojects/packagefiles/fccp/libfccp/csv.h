@@ -1,0 +1,2 @@
+// The name under which Debian installs the header.
+#include "../csv.h"
