@@ -86,6 +86,9 @@ struct PhaseTimes {
   Index tiles = 0;
   Index small_tiles = 0;
   Index direct_tiles = 0;
+  // The boxes of a direct layer that multiplied every input, and those that skipped their zeros:
+  Index dense_boxes = 0;
+  Index sparse_boxes = 0;
 };
 
 template <class T, Layout L>

@@ -85,6 +85,14 @@ inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights
   }
 }
 
+inline bool all_finite(const float* values, Index size) {
+  Vec largest(0);
+  for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
+    largest = larger_size(largest, xsimd::abs(load_vec(values + i, count)));
+  });
+  return xsimd::all(largest < Vec(std::numeric_limits<float>::infinity()));
+}
+
 inline void pack_slopes(const Activation& activation, Index channels, float* to) {
   std::fill_n(to, channels + lanes, activation.slopes.empty() ? 0 : activation.slopes[0]);
   if (std::ssize(activation.slopes) == channels)
@@ -100,12 +108,14 @@ inline void pack_bias(const Values& bias, Index channels, float* to) {
 }
 
 inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
-                 const Values& bias, const Weights& weights) {
+                 const Values& bias, Weights& weights) {
   pack_bias(bias, layer.all_outputs(), weights.bias);
   pack_slopes(layer.activation, layer.all_outputs(), weights.slopes);
   if (!layer.input_activation.slopes.empty())
     pack_slopes(layer.input_activation, layer.all_inputs(), weights.input_slopes);
   filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
+  weights.finite = all_finite(
+      weights.direct, layer.all_outputs() / weights.direct_panels.columns * weights.direct_panels.size());
   if (!tile) return;
   std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
   for (Index group = 0; group < layer.groups; ++group) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wino/direct/box.hpp"
+#include "wino/direct/depthwise.hpp"
 #include "wino/io/ahead.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -12,20 +13,26 @@ class DirectDriver {
 
   [[nodiscard]] Index scratch_bytes() const {
     Arena arena;
-    const DirectScratch scratch(job_, boxing_.largest(), boxing_.set_groups(), arena);
-    const Lookahead list(arena);
+    if (job_.layer.depthwise()) {
+      scratch<DepthwiseScratch>(arena);
+    } else {
+      scratch<DirectScratch>(arena);
+      const Lookahead list(arena);
+    }
     return arena.used();
   }
 
   void run(Index worker, const Reader& reader, const Writer& writer, std::byte* memory,
            Stopwatch& stopwatch) const {
     Arena arena(memory);
-    const DirectScratch scratch(job_, boxing_.largest(), boxing_.set_groups(), arena);
+    if (job_.layer.depthwise())
+      return run_depthwise(worker, reader, writer, scratch<DepthwiseScratch>(arena), stopwatch);
+    const auto mine = scratch<DirectScratch>(arena);
     const Lookahead empty_lookahead(arena);
     for_each_share(boxing_.items(), job_.layer.outputs, boxing_.grain(), workers_, worker,
                    [&](Index item, Range outputs) {
                      const Box box = boxing_.box(item);
-                     const DirectBox inputs(job_, reader, scratch, {&box, 1}, box, boxing_.groups(item));
+                     const DirectBox inputs(job_, reader, mine, box, boxing_.groups(item));
                      stopwatch.lap(&PhaseTimes::input);
                      const Lookahead list = list_ahead(
                          job_, reader, writer, empty_lookahead, item, boxing_.items(),
@@ -34,11 +41,26 @@ class DirectDriver {
                            for_each_plane(boxing_.box(which), job_.layer.output_channels(groups, outputs),
                                           [&](const Region& region) { function(region, groups); });
                          });
-                     inputs.compute(boxing_.groups(item), outputs, writer, stopwatch, list);
+                     inputs.compute(outputs, writer, stopwatch, list);
                    });
   }
 
  private:
+  template <class Kind>
+  Kind scratch(Arena& arena) const {
+    return {job_, boxing_.largest(), boxing_.set_groups(), arena};
+  }
+
+  void run_depthwise(Index worker, const Reader& reader, const Writer& writer, const DepthwiseScratch& mine,
+                     Stopwatch& stopwatch) const {
+    const Range items = share(boxing_.items(), workers_, worker);
+    for (Index item = items.begin; item < items.end; ++item) {
+      const DepthwiseBox box(job_, reader, mine, boxing_.box(item), boxing_.groups(item));
+      stopwatch.lap(&PhaseTimes::input);
+      box.compute(writer, stopwatch);
+    }
+  }
+
   const Job& job_;
   Boxing boxing_;
   Index workers_;

@@ -30,6 +30,12 @@ struct Product {
   std::span<const std::uintptr_t> lookahead = {};
   const WeightSource* source = nullptr;      ///< in place of `weights`, for rows that are each one run
   const Destination* destination = nullptr;  ///< with it, `results` holds only unfinished sums
+  Index done = 0;  ///< columns before `columns` that `results` and the destination start with
+
+  void skip_columns(Index count) {
+    columns.begin += count;
+    done += count;
+  }
 };
 
 /// Calls `function(runs, start, length, is_last)` for the terms between each two restarts: some whole runs,
@@ -45,6 +51,17 @@ template <class Function>
                run + runs_at_once >= runs && k + terms >= left.run_length);
 }
 
+/// What stays the same throughout a product that takes about this many register tiles.
+inline Sweep start_sweep(const Product& product, Index tiles) {
+  Sweep sweep;
+  sweep.rows = product.left.rows.data();
+  sweep.result_stride = product.result_stride;
+  sweep.lookahead = product.lookahead.data();
+  sweep.lookahead_end = sweep.lookahead + product.lookahead.size();
+  sweep.lookahead_step = product.lookahead.empty() ? 0 : ceil_div(std::ssize(product.lookahead), tiles);
+  return sweep;
+}
+
 inline void multiply(const Product& product) {
   const Index rows = std::ssize(product.left.rows);
   if (rows == 0) return;
@@ -53,24 +70,16 @@ inline void multiply(const Product& product) {
   const Index short_tile = rows / tiles;
   const Index tall_tiles = rows % tiles;
 
-  Sweep sweep;
+  Sweep sweep = start_sweep(product, tiles * ceil_div(product.columns.size(), panel_width) *
+                                         ceil_div(product.panels.depth, product.terms));
   if (product.source == nullptr)
     sweep.weights = product.weights + product.panels.offset(product.columns.begin);
-  sweep.rows = product.left.rows.data();
-  sweep.result_stride = product.result_stride;
   sweep.prefetch_step =
       to_size(ceil_div(panel_width * Index{sizeof(float)}, tiles));  // each tile takes a share
-  sweep.lookahead = product.lookahead.data();
-  sweep.lookahead_end = sweep.lookahead + product.lookahead.size();
-  sweep.lookahead_step =
-      product.lookahead.empty()
-          ? 0
-          : ceil_div(std::ssize(product.lookahead), tiles * ceil_div(product.columns.size(), panel_width) *
-                                                        ceil_div(product.panels.depth, product.terms));
   for (Index column = product.columns.begin; column < product.columns.end; column += panel_width) {
     const Index width = product.panels.width(column);
     const auto* const of_this_width = &gemm_kernels[(width / packet_lanes - 1) * isa.gemm_rows];
-    sweep.column = column - product.columns.begin;
+    sweep.column = product.done + column - product.columns.begin;
     sweep.tail = std::min(product.columns.end - column, width) - (width - packet_lanes);
     sweep.results = product.results + sweep.column;
     sweep.accumulate = false;

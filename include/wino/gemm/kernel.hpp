@@ -23,7 +23,8 @@ struct Destination {
   const float* residual;
   const Index* residual_rows;
 
-  /// Finishes and stores `rows` rows of `width` vectors. The last of a row has `tail` lanes.
+  /// Finishes and stores `rows` rows of `width` vectors. The last of a row has `tail` lanes. If two rows
+  /// have one place, the first stays there.
   template <Index rows, Index width>
   [[gnu::always_inline]] void store(Array<Vec, rows * width>& sums, Index row, Index column,
                                     Index tail) const {
@@ -39,8 +40,10 @@ struct Destination {
         sums, OnlyClamps{},
         [&](Index i) WINOPOOL_INLINE { return load_vec(residual + place(residual_rows, i), count(i)); },
         [&](Index i) WINOPOOL_INLINE { return load_vec(to[i / width] + i % width * lanes, count(i)); });
-    unrolled<rows * width>(
-        [&](Index i) WINOPOOL_INLINE { store_vec(to[i / width] + i % width * lanes, sums[i], count(i)); });
+    unrolled<rows * width>([&](Index from_the_end) WINOPOOL_INLINE {
+      const Index i = (rows - 1 - from_the_end / width) * width + from_the_end % width;
+      store_vec(to[i / width] + i % width * lanes, sums[i], count(i));
+    });
   }
 };
 
@@ -65,6 +68,11 @@ struct Sweep {
   Index row;
   const std::uintptr_t* lookahead;
   std::uintptr_t prefetch;  ///< an address, which also moves by `prefetch_step` with each term
+
+  [[gnu::always_inline]] void look_ahead() {
+    for (Index i = 0; lookahead != lookahead_end && i < lookahead_step; ++i)
+      prefetch_lines<Lookahead::lines, Cache::l2>(*lookahead++);
+  }
 };
 
 /// The sums of `rows` rows by `width` packets, in registers.
@@ -84,6 +92,25 @@ class RegisterTile {
     WINOPOOL_UNROLL
     for (Index i = 0; i < rows * width; ++i)
       sums_[i] = eigen::pmadd(w[i % width], eigen::pset1<Packet>(inputs[i / width][k]), sums_[i]);
+  }
+
+  /// Adds one term of one row, from panels that lie `panel_step` apart.
+  [[gnu::always_inline]] void add(Index row, float input, const float* weights, Index panel_step) {
+    const Packet x = eigen::pset1<Packet>(input);
+    unrolled<width>([&](Index j) WINOPOOL_INLINE {
+      const float* const w =
+          weights + j / isa.gemm_vectors * panel_step + j % isa.gemm_vectors * packet_lanes;
+      sums_[row * width + j] = eigen::pmadd(eigen::ploadu<Packet>(w), x, sums_[row * width + j]);
+    });
+  }
+
+  /// These two put the sums aside in the middle of a stint, and take them up again.
+  [[gnu::always_inline]] void pause(float* to) const {
+    unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { eigen::pstoreu(to + i * packet_lanes, sums_[i]); });
+  }
+  [[gnu::always_inline]] void resume(const float* from) {
+    unrolled<rows * width>(
+        [&](Index i) WINOPOOL_INLINE { sums_[i] = eigen::ploadu<Packet>(from + i * packet_lanes); });
   }
 
   /// Adds the sums of the earlier terms, if there are any, and stores the result.
@@ -125,8 +152,7 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
   std::uintptr_t prefetch = sweep.prefetch;
   Index first = sweep.row;
   do {
-    for (Index i = 0; sweep.lookahead != sweep.lookahead_end && i < sweep.lookahead_step; ++i)
-      prefetch_lines<Lookahead::lines, Cache::l2>(*sweep.lookahead++);
+    sweep.look_ahead();
     RegisterTile<rows, width> tile;
     const float* weights = sweep.weights;
     const Index* run = sweep.runs.data();

@@ -44,6 +44,9 @@ struct Placed {
   Index channel_step = 0;
   Array<Index, 4> step = {};  ///< as a box has them
 
+  Placed() = default;
+  Placed(T* first, Index channel, const Array<Index, 4>& steps)
+      : data(first), channel_step(channel), step(steps) {}
   Placed(const Grid<T>& grid, const Box& box, Range channels) {
     if (grid.data == nullptr) return;
     data = grid.at(box[0].first, channels.begin, box[1].first, box[2].first, box[3].first);

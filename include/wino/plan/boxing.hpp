@@ -13,6 +13,9 @@ inline constexpr Index box_outputs = 112;
 /// Neighbouring outputs that are summed together. With a kernel row of 7 taps, they fill 16 registers.
 inline constexpr Index depthwise_outputs = 7;
 
+/// Up to this dilation, they are that far apart, and so still share their pixels.
+inline constexpr Index most_depthwise_spacing = 8;
+
 inline Index outputs_in(const Box& box) { return box[0].count * box[1].count * box[2].count * box[3].count; }
 
 /// The pixels that a box reads along one axis, in the order of their slots in a patch: the whole stretch
@@ -97,15 +100,18 @@ class Boxing {
   /// With this many tasks each, it hardly matters that one worker has one more.
   static constexpr Index ample_tasks = 8;
 
-  /// A depthwise layer spends half its time copying. So its boxes are squarer, for less halo, and long along
-  /// the layout's innermost axis.
+  /// A depthwise box is squarer, for less halo, and long along the layout's innermost axis. With fewer
+  /// channels it has more outputs.
   static Aim aim_for(const Job& job) {
-    if (!job.layer.depthwise())
-      return {box_outputs, box_outputs, slice_width / std::max(job.layer.inputs, job.layer.outputs)};
-    const Aim aim = job.layout == nhwc
-                        ? Aim{box_outputs, 2 * depthwise_outputs, 3 * slice_width}
-                        : Aim{4 * box_outputs, 8 * depthwise_outputs, std::max<Index>(32, lanes)};
-    return {aim.outputs, job.axes[1].kernel > 1 ? aim.width : aim.outputs, aim.groups};
+    const Layer& layer = job.layer;
+    if (!layer.depthwise())
+      return {box_outputs, box_outputs, slice_width / std::max(layer.inputs, layer.outputs)};
+    const Index groups = job.layout == nhwc ? 3 * slice_width : std::max<Index>(32, lanes);
+    const Index scale = std::clamp<Index>(3 * slice_width / std::min(groups, layer.groups), 1, 4);
+    const Index spacing = std::min(job.axes[2].dilation, most_depthwise_spacing);
+    const Index outputs = scale * box_outputs;
+    return {outputs, job.axes[1].kernel > 1 ? 2 * std::max(scale, spacing) * depthwise_outputs : outputs,
+            groups};
   }
 
   /// Each axis takes an even part of its extent, as large as the axes inside it leave room for.

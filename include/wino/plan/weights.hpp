@@ -40,6 +40,7 @@ struct Weights {
   float* profiles = nullptr;         ///< the guard's, per group
   GuardLimits* limits = nullptr;     ///< the same
   Index bytes;
+  bool finite = false;  ///< whether every weight is, so that a zero times any is 0
 
   Weights(const Layer& layer, const std::optional<Tile>& tile, std::byte* memory = nullptr)
       : direct_panels{layer.taps() * layer.inputs, layer.depthwise() ? layer.groups : layer.outputs} {

@@ -121,7 +121,7 @@ class Fallback {
     const auto compute = [&] {
       Stopwatch unused;
       DirectBox(job_, reader_, scratch, {boxes.begin(), to_size(std::exchange(count, 0))}, shape, groups)
-          .compute(groups, outputs_, writer_, unused);
+          .compute(outputs_, writer_, unused);
     };
     planned.for_each_run(Route::direct, 1, [&](const Strip& tile) {
       boxes[count++] = {Steps{tile.image}, Steps{tile.z}, tile.y, tile.x};

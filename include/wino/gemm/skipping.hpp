@@ -1,0 +1,143 @@
+// The same product, without the terms whose input is 0, as a ReLU leaves half of them (the idea is
+// SparseTrain's: Gong and others, PACT 2020). With finite weights such a term is exactly 0, and the others
+// are added in the same order with the same restarts, so the results are equal. Both read one packing.
+//
+// A row takes several panels at once and walks the set bits of a mask: one broadcast for each, and an FMA
+// from memory for each packet. Terms go 64 at a time, so that their weights stay in L1.
+#pragma once
+
+#include <bit>
+
+#include "wino/gemm/gemm.hpp"
+#include "winopool/simd/zeros.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+inline constexpr Index skipping_width = skipping.panels * panel_width;
+inline constexpr Index mask_terms = 64;
+
+/// Up to `mask_terms` terms of a stint.
+struct Leg {
+  Index rows;
+  Index panel_step;
+  float* paused;  ///< room for `skipping_width` sums of each row
+  bool resumes;
+  bool pauses;
+};
+
+/// Rows with few panels go in pairs, as their sums alone could not hide an FMA's latency.
+template <Index rows, Index panels>
+void skipping_kernel(Sweep& sweep, const Leg leg) {
+  constexpr Index width = panels * isa.gemm_vectors;
+  constexpr Index panel_lines = ceil_div(panel_width * Index{sizeof(float)}, cache_line);
+  const float* const weights = sweep.weights;
+  const Index terms = sweep.run_length;
+  const Index share = ceil_div(terms * rows, leg.rows);  // of the next leg's weights, to prefetch
+  const auto input = [&](Index row)
+                         WINOPOOL_INLINE { return sweep.inputs + sweep.rows[std::min(row, leg.rows - 1)]; };
+  Array<std::uint64_t, rows> next;
+  unrolled<rows>([&](Index i) WINOPOOL_INLINE { next[i] = nonzero_bits(input(i), terms); });
+  for (Index row = 0, fetched = 0; row < leg.rows; row += rows) {
+    sweep.look_ahead();
+    for (const Index end = std::min(fetched + share, terms); fetched < end; ++fetched)
+      unrolled<panels>([&](Index i) WINOPOOL_INLINE {
+        prefetch_lines<panel_lines, Cache::l2>(sweep.prefetch +
+                                    to_size(i * leg.panel_step + fetched * panel_width) * sizeof(float));
+      });
+    Array<std::uint64_t, rows> masks = next;
+    Array<const float*, rows> inputs;
+    unrolled<rows>([&](Index i) WINOPOOL_INLINE {
+      inputs[i] = input(row + i);
+      next[i] = nonzero_bits(input(row + rows + i), terms);
+    });
+    RegisterTile<rows, width> tile;
+    float* const paused = leg.paused + row * panels * panel_width;
+    if (leg.resumes) tile.resume(paused);
+    const auto take = [&](Index i) WINOPOOL_INLINE {
+      const Index k = std::countr_zero(masks[i]);
+      tile.add(i, inputs[i][k], weights + k * panel_width, leg.panel_step);
+      masks[i] &= masks[i] - 1;
+    };
+    if constexpr (rows == 2)
+      while (masks[0] != 0 && masks[1] != 0) unrolled<rows>(take);
+    unrolled<rows>([&](Index i) WINOPOOL_INLINE {
+      while (masks[i] != 0) take(i);
+    });
+    if (leg.pauses) {
+      tile.pause(paused);
+    } else {
+      tile.store(sweep, row);
+    }
+  }
+}
+
+/// Whether a sample of the rows has enough zeros, for a product with this many columns.
+inline bool worth_skipping(const Rows& left, Index columns) {
+  constexpr Index samples = 12;
+  constexpr double leg_terms = 5;  // what the set-up of a leg costs, in terms
+  constexpr double narrow_cost = 1.1;
+  if (2 * columns < skipping_width || left.run_length < mask_terms / 4) return false;
+  const Index terms = std::min(left.run_length, mask_terms);
+  Index nonzeros = 0;
+  for (Index i = 0; i < samples; ++i) {
+    const Index row = (2 * i + 1) * std::ssize(left.rows) / (2 * samples);
+    const Index run = i * 5 % samples * std::ssize(left.runs) / samples;
+    const Index k = i * 7 % samples * (left.run_length - terms) / (samples - 1);
+    nonzeros +=
+        std::popcount(nonzero_bits(left.data + left.rows[to_size(row)] + left.runs[to_size(run)] + k, terms));
+  }
+  const double cost =
+      (real(nonzeros) / samples + leg_terms) * (columns < skipping_width ? narrow_cost : 1) / real(terms);
+  return cost < 1 - skipping.break_even + leg_terms / mask_terms;
+}
+
+/// For up to `skipping_width` columns, and finite weights. Whole panels skip, and any others are dense. The
+/// rows of `results`, of `paused` and of a destination's lists have room for one more, as a copy of the last.
+inline void multiply_skipping(Product product, float* paused) {
+  const Range columns = product.columns;
+  const Index whole =
+      std::min(round_up(columns.end, packet_lanes), product.panels.padded_columns()) - columns.begin;
+  const Index width = whole >= skipping_width       ? skipping_width
+                      : 2 * whole >= skipping_width ? skipping_width / 2
+                                                    : 0;
+  const Index rows = std::ssize(product.left.rows);
+  Leg leg{rows, product.panels.depth * panel_width, paused, false, false};
+  if (width > 0) {
+    const auto kernel = width == skipping_width ? skipping_kernel<1, skipping.panels>
+                                                : skipping_kernel<2, skipping.panels / 2>;
+    Sweep sweep = start_sweep(
+        product, ceil_div(rows * width, skipping_width) * ceil_div(product.panels.depth, mask_terms));
+    const float* const first = sweep.weights = product.weights + product.panels.offset(columns.begin);
+    sweep.results = product.results;
+    sweep.column = 0;
+    sweep.tail = std::min(columns.size(), width) - (width - packet_lanes);
+    sweep.accumulate = false;
+    for_each_stint(product.left, product.terms,
+                   [&](std::span<const Index> runs, Index start, Index length, bool is_last) {
+                     sweep.destination = is_last ? product.destination : nullptr;
+                     leg.resumes = false;
+                     for (const Index& run : runs) {
+                       for (Index k = 0; k < length; k += mask_terms) {
+                         sweep.inputs = product.left.data + run + start + k;
+                         sweep.run_length = std::min(mask_terms, length - k);
+                         leg.pauses = &run != &runs.back() || k + mask_terms < length;
+                         const float* const following = sweep.weights + sweep.run_length * panel_width;
+                         const bool ends = is_last && !leg.pauses;
+                         const float* const next_slice = product.next_weights != nullptr
+                                                             ? product.next_weights
+                                                             : first + width * product.panels.depth;
+                         sweep.prefetch = reinterpret_cast<std::uintptr_t>(ends ? next_slice : following);
+                         kernel(sweep, leg);
+                         sweep.weights = following;
+                         leg.resumes = true;
+                       }
+                     }
+                     sweep.accumulate = true;
+                   });
+  }
+  if (width >= columns.size()) return;
+  product.skip_columns(width);
+  multiply(product);
+}
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA
