@@ -38,14 +38,15 @@ class FilterTransform {
         g_[point][tap] = static_cast<float>(filter_coefficient(axis.points(), point, tap, axis.taps));
   }
 
-  /// `from` is the piece's first tap.
+  /// `from` is the piece's first tap that counts.
   void operator()(const Piece& piece, const float* from, Index from_step, float* to, Index to_step,
                   Index size) const {
     for (Index point = 0; point < axis_.inputs(); ++point) {
       for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
         Vec sum(0);
         for (Index tap = piece.skipped; tap < axis_.taps; ++tap)
-          sum = xsimd::fma(Vec(g_[point][tap]), load_vec(from + tap * from_step + i, count), sum);
+          sum = xsimd::fma(Vec(g_[point][tap]), load_vec(from + (tap - piece.skipped) * from_step + i, count),
+                           sum);
         store_vec(to + point * to_step + i, sum, count);
       });
     }
@@ -67,19 +68,19 @@ inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights
   for (Index column = 0; column < layer.outputs; column += panel_width) {
     const Index tap_step = layer.inputs * weights.direct_panels.width(column);
     for (Index piece = 0; piece < tile.pieces(); ++piece) {
-      const auto [z, y, x] = tile.piece(piece);
-      const float* const from = weights.direct_matrix(group) +
-                                weights.direct_panels.offset(column, tile.first_tap(piece) * layer.inputs);
+      const Piece3d taps = tile.piece(piece);
+      const float* const from = weights.direct_matrix(group) + weights.direct_panels.offset(column);
       float* const to =
           weights.point_matrix(group, 0) + weights.point_panels.offset(column, piece * layer.inputs);
       for (Index i = 0; i < tap_step; i += run) {
         const Index size = std::min(run, tap_step - i);
-        for (Index tap = 0; tap < tile.y.taps; ++tap)
-          along_x(x, from + tap * tile.x.kernel * tap_step + i, tap_step, &half[tap * max_points * run], run,
-                  size);
+        for (Index tap = taps.y.skipped; tap < tile.y.taps; ++tap)
+          along_x(taps.x,
+                  from + tile.tap(taps, tap, std::min(taps.x.skipped, tile.x.taps - 1)) * tap_step + i,
+                  tile.x.stride * tap_step, &half[tap * max_points * run], run, size);
         for (Index point = 0; point < tile.x.inputs(); ++point)
-          along_y(y, &half[point * run], max_points * run, to + point * point_step + i,
-                  tile.x.inputs() * point_step, size);
+          along_y(taps.y, half.begin() + (taps.y.skipped * max_points + point) * run, max_points * run,
+                  to + point * point_step + i, tile.x.inputs() * point_step, size);
       }
     }
   }

@@ -31,20 +31,21 @@ template <Index taps, Index stride>
 void depthwise_kernel(const DepthwiseStrip& given) {
   const auto [inputs, pixel_step, runs, all_weights, panels, channels, destination] = given;
   for (Index c = 0; c < channels.size(); c += lanes) {
-    const Index panel = (channels.begin + c) / panel_width * panel_width;
+    const Index panel = (channels.begin + c) & -panel_width;
     const Index weight_step = panels.width(panel);
     const float* const weights = all_weights + panels.offset(panel) + (channels.begin + c - panel);
     const Index count = has_masks ? std::min(lanes, channels.size() - c) : lanes;
     Array<Vec, depthwise_outputs> sums;
     unrolled<depthwise_outputs>([&](Index i) WINOPOOL_INLINE { sums[i] = Vec(0); });
-    for (const TapRun run : runs) {
+    for (const TapRun& run : runs) {
+      const std::uint32_t present = run.present;
       Array<Vec, taps> w;
       unrolled<taps>([&](Index i)
                          WINOPOOL_INLINE { w[i] = load_vec(weights + (run.tap + i) * weight_step); });
       Index pixel = run.pixel + c;
       WINOPOOL_UNROLL
       for (Index x = 0; x < (depthwise_outputs - 1) * stride + taps; ++x, pixel += pixel_step) {
-        if ((run.present >> x & 1) == 0) [[unlikely]]
+        if ((present >> x & 1) == 0) [[unlikely]]
           continue;
         const Vec value = in_register(load_vec(inputs + pixel, count));
         WINOPOOL_UNROLL

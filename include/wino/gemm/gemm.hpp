@@ -30,6 +30,7 @@ struct Product {
   std::span<const std::uintptr_t> lookahead = {};
   const WeightSource* source = nullptr;      ///< in place of `weights`, for rows that are each one run
   const Destination* destination = nullptr;  ///< with it, `results` holds only unfinished sums
+  Index first_row = 0;                       ///< of the weights, if the rows have fewer terms than the panels
   Index done = 0;  ///< columns before `columns` that `results` and the destination start with
 
   void skip_columns(Index count) {
@@ -72,10 +73,11 @@ inline void multiply(const Product& product) {
 
   Sweep sweep = start_sweep(product, tiles * ceil_div(product.columns.size(), panel_width) *
                                          ceil_div(product.panels.depth, product.terms));
-  if (product.source == nullptr)
-    sweep.weights = product.weights + product.panels.offset(product.columns.begin);
   sweep.prefetch_step =
       to_size(ceil_div(panel_width * Index{sizeof(float)}, tiles));  // each tile takes a share
+  const auto weights_of = [&](Index column) {
+    return product.weights + product.panels.offset(column, product.first_row);
+  };
   for (Index column = product.columns.begin; column < product.columns.end; column += panel_width) {
     const Index width = product.panels.width(column);
     const auto* const of_this_width = &gemm_kernels[(width / packet_lanes - 1) * isa.gemm_rows];
@@ -83,24 +85,28 @@ inline void multiply(const Product& product) {
     sweep.tail = std::min(product.columns.end - column, width) - (width - packet_lanes);
     sweep.results = product.results + sweep.column;
     sweep.accumulate = false;
-    for_each_stint(product.left, product.terms,
-                   [&](std::span<const Index> runs, Index k, Index length, bool is_last) WINOPOOL_INLINE {
-                     if (product.source != nullptr)
-                       sweep.weights = product.source->panel(column, {k, k + length});
-                     sweep.inputs = product.left.data + k;
-                     sweep.runs = runs;
-                     sweep.run_length = length;
-                     sweep.destination = is_last ? product.destination : nullptr;
-                     sweep.row = 0;
-                     const float* const following = sweep.weights + std::ssize(runs) * length * width;
-                     const bool ends = is_last && column + panel_width >= product.columns.end;
-                     sweep.prefetch = reinterpret_cast<std::uintptr_t>(
-                         ends && product.next_weights != nullptr ? product.next_weights : following);
-                     if (tall_tiles > 0) of_this_width[short_tile](sweep, tall_tiles);
-                     of_this_width[short_tile - 1](sweep, tiles - tall_tiles);
-                     sweep.weights = following;
-                     sweep.accumulate = true;
-                   });
+    if (product.source == nullptr) sweep.weights = weights_of(column);
+    const auto stint = [&](std::span<const Index> runs, Index k, Index length, bool is_last) WINOPOOL_INLINE {
+      if (product.source != nullptr)
+        sweep.weights =
+            product.source->panel(column, {product.first_row + k, product.first_row + k + length});
+      sweep.inputs = product.left.data + k;
+      sweep.runs = runs;
+      sweep.run_length = length;
+      sweep.destination = is_last ? product.destination : nullptr;
+      sweep.row = 0;
+      const float* following = sweep.weights + std::ssize(runs) * length * width;
+      if (is_last && product.source == nullptr)
+        following = column + panel_width < product.columns.end ? weights_of(column + panel_width)
+                    : product.next_weights != nullptr          ? product.next_weights
+                                                               : following;
+      sweep.prefetch = reinterpret_cast<std::uintptr_t>(following);
+      if (tall_tiles > 0) of_this_width[short_tile](sweep, tall_tiles);
+      of_this_width[short_tile - 1](sweep, tiles - tall_tiles);
+      sweep.weights = following;
+      sweep.accumulate = true;
+    };
+    for_each_stint(product.left, product.terms, stint);
   }
 }
 

@@ -41,8 +41,8 @@ void skipping_kernel(Sweep& sweep, const Leg leg) {
     sweep.look_ahead();
     for (const Index end = std::min(fetched + share, terms); fetched < end; ++fetched)
       unrolled<panels>([&](Index i) WINOPOOL_INLINE {
-        prefetch_lines<panel_lines, Cache::l2>(sweep.prefetch +
-                                    to_size(i * leg.panel_step + fetched * panel_width) * sizeof(float));
+        prefetch_lines<panel_lines, Cache::l2>(
+            sweep.prefetch + to_size(i * leg.panel_step + fetched * panel_width) * sizeof(float));
       });
     Array<std::uint64_t, rows> masks = next;
     Array<const float*, rows> inputs;

@@ -47,15 +47,20 @@ class Guard {
         limits_(job.weights.limits[group]),
         accurate_(stays_accurate(tiling.tile, job.layer.inputs, job.axes)) {}
 
-  /// Starts on a strip, and returns what the reader fills in.
-  [[nodiscard]] PixelSizes begin(Index rows, Index columns) const {
-    return memory_.sizes->clear(job_.weights.channel_weights, rows, columns);
+  /// What the reader fills in, for a strip's pixels under one piece.
+  [[nodiscard]] PixelSizes sizes(Index rows, Index columns, bool fresh) const {
+    if (fresh) memory_.sizes->clear(rows, columns);
+    return {job_.weights.channel_weights, memory_.sizes->pixels()};
   }
 
-  /// Some channels of a strip's pixels. They start at `column` of the points' matrices.
-  void see_pixels(const Strip& strip, const Region& region, const Patch& patch, Index column) const {
-    const Range rows = inside(region.y.first, region.y.step, region.y.count, job_.axes[1].input);
-    const Range columns = inside(region.x.first, region.x.step, region.x.count, job_.axes[2].input);
+  /// When all channels of a piece have been read.
+  void see_sizes(const Strip& strip, const Piece3d& piece, bool is_first) const {
+    memory_.sizes->slide({piece.y.skipped, tiling_.tile.y.taps}, {piece.x.skipped, tiling_.tile.x.taps},
+                         strip.y.count, strip.x.count, is_first);
+  }
+
+  /// A strip's pixels, for some `channels` of the points' matrices. The rows and columns are not padding.
+  void see_pixels(const Strip& strip, const Patch& patch, Range rows, Range columns, Range channels) const {
     for (Index i = 0; i < strip.tiles.size(); ++i) {
       const Index left = i * tiling_.tile.x.outputs;
       const Index width = tiling_.x_points(strip, i).count();
@@ -64,7 +69,7 @@ class Guard {
       // Among so few pixels, wild ones could be in every sample and still lie under zero taps.
       const bool too_few = limits_.zero_taps && rows.size() * own.size() < 8;
       read_spread({{patch.at(0, left), patch.row_stride, patch.pixel_stride}, too_few ? Range{} : rows, own},
-                  region.channels.size(), memory_.readings(strip.tiles.begin + i).from(column));
+                  channels.size(), memory_.readings(strip.tiles.begin + i).from(channels.begin));
     }
   }
 
@@ -76,7 +81,7 @@ class Guard {
 
   /// Takes the first vote.
   void end(const Strip& strip) const {
-    memory_.sizes->slide(tiling_.tile, strip.y.count, strip.x.count);
+    memory_.sizes->summarise(strip.y.count, strip.x.count);
     for (Index i = 0; i < strip.tiles.size(); ++i) {
       TileState& tile = states_[strip.tiles.begin + i];
       tile.windows = memory_.sizes->survey(strip.y.count, tiling_.columns(strip, i));

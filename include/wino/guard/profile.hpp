@@ -63,24 +63,19 @@ inline float size_limit(float largest_weight, Index terms) {
 /// Sums the squares of one piece's taps into a row of the shares.
 inline void square_taps(const Layer& layer, const Tile& tile, const Weights& weights, Index group, Index row,
                         float unit) {
-  const Index piece = row / layer.inputs;
-  const Index first_row = tile.first_tap(piece) * layer.inputs + row % layer.inputs;
-  for_each_in_row(weights.profile(group).shares, weights.point_panels, row,
-                  [&](Index column, Index count, float* to) WINOPOOL_INLINE {
-                    const Index panel = column / panel_width * panel_width;
-                    const float* const first = weights.direct_matrix(group) +
-                                               weights.direct_panels.offset(panel, first_row) +
-                                               (column - panel);
-                    const Index tap_step = layer.inputs * weights.direct_panels.width(panel);
-                    Vec sum(0);
-                    for (Index y = 0; y < tile.y.taps; ++y) {
-                      for (Index x = 0; x < tile.x.taps; ++x) {
-                        const Vec weight = load_vec(first + (y * tile.x.kernel + x) * tap_step, count) * unit;
-                        sum = xsimd::fma(weight, weight, sum);
-                      }
-                    }
-                    store_vec(to, sum, count);
-                  });
+  const Piece3d piece = tile.piece(row / layer.inputs);
+  const Panels& panels = weights.direct_panels;
+  const auto square = [&, input = row % layer.inputs](Index column, Index count, float* to) WINOPOOL_INLINE {
+    const Index panel = column / panel_width * panel_width;
+    const float* const first = weights.direct_matrix(group) + panels.offset(panel, input) + (column - panel);
+    Vec sum(0);
+    tile.for_each_tap(piece, [&](Index, Index, Index tap) WINOPOOL_INLINE {
+      const Vec weight = load_vec(first + tap * layer.inputs * panels.width(panel), count) * unit;
+      sum = xsimd::fma(weight, weight, sum);
+    });
+    store_vec(to, sum, count);
+  };
+  for_each_in_row(weights.profile(group).shares, weights.point_panels, row, square);
 }
 
 /// Makes each filter's shares add up to 1, and bounds each row's. Filters of zeros are left out.

@@ -28,29 +28,39 @@ class SizeMap {
   /// The widest strip, in pixels, that leaves room for vectors to overrun.
   static constexpr Index max_width = PixelSizes::row_stride - 2 * lanes;
 
-  PixelSizes clear(const float* channel_weights, Index rows, Index columns) {
+  [[nodiscard]] float* pixels() { return reinterpret_cast<float*>(pixels_[0].begin()); }
+
+  void clear(Index rows, Index columns) {
     for (Index y = 0; y < rows; ++y)
-      for (Index x = 0; x < columns + lanes; x += lanes) IntVec(0).store_unaligned(&sizes_[y][x]);
-    return {channel_weights, reinterpret_cast<float*>(sizes_[0].begin())};
+      for (Index x = 0; x < columns + lanes; x += lanes) IntVec(0).store_unaligned(&pixels_[y][x]);
   }
 
-  /// Replaces pixels by the `rows` by `columns` windows that start on them.
-  void slide(const Tile& tile, Index rows, Index columns) {
+  /// Gives `rows` by `columns` windows the pixels that lie under some taps of one piece.
+  void slide(Range down, Range across, Index rows, Index columns, bool is_first) {
     for (Index x = 0; x < columns; x += lanes) {
       Array<IntVec, max_points> wide;
-      for (Index y = 0; y < rows + tile.y.taps - 1; ++y) {
-        IntVec size = IntVec::load_unaligned(&sizes_[y][x]);
-        for (Index tap = 1; tap < tile.x.taps; ++tap)
-          size = xsimd::max(size, IntVec::load_unaligned(&sizes_[y][x + tap]));
+      for (Index y = down.begin; y < rows + down.end - 1; ++y) {
+        IntVec size(0);
+        for (Index tap = across.begin; tap < across.end; ++tap)
+          size = xsimd::max(size, IntVec::load_unaligned(&pixels_[y][x + tap]));
         wide[y] = size;
       }
+      for (Index y = 0; y < rows; ++y) {
+        IntVec size = is_first ? IntVec(0) : IntVec::load_unaligned(&sizes_[y][x]);
+        for (Index tap = down.begin; tap < down.end; ++tap) size = xsimd::max(size, wide[y + tap]);
+        size.store_unaligned(&sizes_[y][x]);
+      }
+    }
+  }
+
+  /// After the last piece.
+  void summarise(Index rows, Index columns) {
+    for (Index x = 0; x < columns; x += lanes) {
       IntVec largest(0);
       Bits smallest(~0U);
       Bits least(~0U);
       for (Index y = 0; y < rows; ++y) {
-        IntVec size = wide[y];
-        for (Index tap = 1; tap < tile.y.taps; ++tap) size = xsimd::max(size, wide[y + tap]);
-        size.store_unaligned(&sizes_[y][x]);
+        const IntVec size = IntVec::load_unaligned(&sizes_[y][x]);
         largest = xsimd::max(largest, size);
         const Bits bits = xsimd::bitwise_cast<std::uint32_t>(size);
         least = xsimd::min(least, bits);
@@ -62,7 +72,7 @@ class SizeMap {
     }
   }
 
-  /// On the tile that has these windows, after `slide`.
+  /// On the tile that has these windows, after `summarise`.
   [[nodiscard]] WindowSurvey survey(Index rows, Range columns) const {
     std::int32_t largest = 0;
     std::uint32_t smallest = ~0U;
@@ -84,7 +94,8 @@ class SizeMap {
   template <class T>
   using Row = Array<T, PixelSizes::row_stride>;
 
-  Array<Row<std::int32_t>, max_points> sizes_;
+  Array<Row<std::int32_t>, max_points> pixels_;
+  Array<Row<std::int32_t>, max_tile_outputs> sizes_;  ///< of the windows
   // Over each column of windows:
   Row<std::int32_t> largest_;
   Row<std::uint32_t> smallest_;  ///< of those that are not 0, less one

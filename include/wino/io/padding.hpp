@@ -6,10 +6,13 @@
 
 namespace winopool::detail {
 
-/// The slots of a lattice that hold pixels of the tensor, or copies of them. The others hold zeros.
+/// The slots of a lattice that hold pixels of the tensor, or copies of them. The others hold zeros, and so do
+/// those past the last window, which a tile may cover but which nothing sizes.
 inline Range filled_slots(const Steps& steps, const Axis& axis, PaddingMode mode) {
-  if (mode == PaddingMode::zeros) return inside(steps.first, steps.step, steps.count, axis.input);
-  return inside(steps.first + axis.before, steps.step, steps.count, axis.before + axis.input + axis.after);
+  const Index begin = mode == PaddingMode::zeros ? 0 : -axis.before;
+  const Index end = std::min(axis.start(axis.output - 1) + axis.span(),
+                             axis.input + (mode == PaddingMode::zeros ? 0 : axis.after));
+  return inside(steps.first - begin, steps.step, steps.count, std::max<Index>(end - begin, 0));
 }
 
 /// The pixel that a filled position holds.
@@ -29,7 +32,7 @@ void for_each_stretch(const Steps& steps, Range filled, const Axis& axis, Paddin
   const Range within =
       mode == PaddingMode::zeros ? filled : inside(steps.first, steps.step, steps.count, axis.input);
   for (Index slot = filled.begin; slot < filled.end;) {
-    const Index count = within.contains(slot) ? within.end - slot : 1;
+    const Index count = within.contains(slot) ? std::min(within.end, filled.end) - slot : 1;
     function(slot, Steps{source_of(steps[slot], axis, mode), count, steps.step});
     slot += count;
   }

@@ -83,6 +83,7 @@ struct Patch {
   float* data;
   Index row_stride;
   Index pixel_stride;
+  bool exact = false;  ///< whether other values lie beside each pixel's, which a read must leave alone
 
   [[nodiscard]] float* at(Index y, Index x) const { return data + y * row_stride + x * pixel_stride; }
   [[nodiscard]] bool rows_adjoin(Index columns) const { return row_stride == columns * pixel_stride; }

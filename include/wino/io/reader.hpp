@@ -28,14 +28,17 @@ class TensorReader final : public Reader {
         for_each_stretch(region.x, columns, axes[2], mode, [&](Index left, const Steps& xs) {
           copy({region.image, region.channels, source_of(region.z, axes[0], mode),
                 row_by_row ? ys.slice({y, y + 1}) : ys, xs},
-               {patch.at(top + y, left), patch.row_stride, patch.pixel_stride},
+               {patch.at(top + y, left), patch.row_stride, patch.pixel_stride, patch.exact},
                sizes.at(region.channels.begin, top + y, left));
         });
     });
     for (Index y = 0; y < region.y.count; ++y) {
       const Range filled = rows.contains(y) ? columns : Range{};
-      clear_floats(patch.at(y, 0), filled.begin * patch.pixel_stride);
-      clear_floats(patch.at(y, filled.end), (region.x.count - filled.end) * patch.pixel_stride);
+      for (const Range margin : {Range{0, filled.begin}, Range{filled.end, region.x.count}}) {
+        if (!patch.exact) clear_floats(patch.at(y, margin.begin), margin.size() * patch.pixel_stride);
+        for (Index x = margin.begin; patch.exact && x < margin.end; ++x)
+          clear_floats(patch.at(y, x), region.channels.size());
+      }
     }
   }
 
@@ -64,36 +67,36 @@ class TensorReader final : public Reader {
     for (Index y = 0; y < rows; ++y) {
       const PixelSizes own = sizes.at(0, y, 0);
       if (prologue_.empty() && !upright) {
-        copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, own);
+        copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, own, patch.exact);
       } else if constexpr (L == nhwc) {
-        operate(source.row(y), patch.at(y, 0), patch.pixel_stride, region, columns, own);
+        operate(source.row(y), patch.at(y, 0), patch.pixel_stride, region, columns, own, patch.exact);
       } else {
-        if (!upright) copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, {});
+        if (!upright)
+          copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, {}, false);
         operate(Planes<const float>{patch.at(y, 0), 1, patch.pixel_stride}, patch.at(y, 0),
-                patch.pixel_stride, region, columns, own);
+                patch.pixel_stride, region, columns, own, true);
       }
     }
   }
 
   template <Element U>
   void operate(const Planes<const U>& from, float* to, Index pitch, const Region& region, Index pixels,
-               const PixelSizes& sizes) const {
+               const PixelSizes& sizes, bool exact) const {
     (sizes.data != nullptr
          ? copy_pixels<true, U, Prologue::Part>
          : copy_pixels<false, U, Prologue::Part>)(from, to, pitch, region.channels.size(), pixels, sizes,
-                                                  prologue_.part(region.image, region.channels.begin),
-                                                  L == nchw);
+                                                  prologue_.part(region.image, region.channels.begin), exact);
   }
 
   static void copy_row(const Planes<const T>& from, float* to, Index pitch, Index channels, Index pixels,
-                       const PixelSizes& sizes) {
+                       const PixelSizes& sizes, bool exact) {
     if constexpr (L == nchw) {
       transpose_row(from, to, pitch, channels, pixels, sizes);
     } else if (sizes.data != nullptr) {
-      copy_pixels<true>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, false);
+      copy_pixels<true>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, exact);
     } else {
       if (from.pixel_step == channels && pitch == channels) channels *= std::exchange(pixels, 1);
-      copy_pixels<false>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, false);
+      copy_pixels<false>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, exact);
     }
   }
 

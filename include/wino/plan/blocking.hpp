@@ -11,8 +11,16 @@ inline constexpr Index ample_small_tiles = 192;
 
 /// A row holds either side of the product. The last piece's whole vectors may overrun its channels.
 inline Index row_floats(const Layer& layer, const Tile& tile) {
-  const Index inputs = (tile.pieces() - 1) * layer.inputs + round_up(layer.inputs, lanes);
+  const Index inputs =
+      tile.pieces() * layer.inputs + (tile.pieces() > 1 && layer.inputs % lanes != 0 ? lanes - 1 : 0);
   return spread(round_up(std::max(inputs, layer.outputs), lanes));
+}
+
+/// Pieces with few channels lie side by side in a patch, so that the transforms have full lanes.
+inline Index pieces_together(const Job& job, const Tile& tile) {
+  constexpr Index most_channels = 48;
+  if (job.layout == nchw || job.layer.inputs % lanes == 0) return 1;
+  return std::clamp<Index>(most_channels / job.layer.inputs, 1, tile.pieces());
 }
 
 class Blocking {

@@ -65,6 +65,10 @@ inline double winograd_cycles(const Job& job) {
   const Tiling& tiling = blocking.tiling;
   const double blocks = real(blocking.blocks());
   const double planes = real(layer.groups) * real(tiling.planes);
+  const auto share_used = [](const TileAxis& axis) {
+    return 1 - real(axis.pieces() - axis.whole_pieces()) / real(axis.pieces() * axis.inputs());
+  };
+  const double used = share_used(tile.y) * share_used(tile.x);
   double gemm = 0;
   double points = 0;
   for (const bool y_everywhere : {true, false}) {
@@ -73,21 +77,23 @@ inline double winograd_cycles(const Job& job) {
       const double rows =
           planes * real(tiling.y.tiles_using(y_everywhere)) * real(tiling.x.tiles_using(x_everywhere));
       gemm += blocks * matrices *
-              (gemm_cycles(job.weights.point_panels, rows / blocks, tile.terms) + multiply_cycles);
+              (gemm_cycles(job.weights.point_panels, rows / blocks, tile.terms) * used + multiply_cycles);
       points += matrices * rows;
     }
   }
-  const double inputs = real(tile.pieces() * ceil_div(layer.inputs, lanes));
+  const Index together = pieces_together(job, tile);
+  const double inputs = real(ceil_div(tile.pieces(), together) * ceil_div(together * layer.inputs, lanes));
+  const double reads = real(tile.pieces() * ceil_div(layer.inputs, lanes));
   const double outputs = real(ceil_div(layer.outputs, lanes));
   // Dilated pixels of NCHW move one element at a time, and with more steps between them, one cache line too.
-  const double move = job.layout == nchw && tiling.x.step > 1
-                          ? (1 + 0.3 * real(std::min<Index>(tiling.x.step, 16))) * lanes
+  const double move = job.layout == nchw && tiling.x.step * tile.x.stride > 1
+                          ? (1 + 0.3 * real(std::min<Index>(tiling.x.step * tile.x.stride, 16))) * lanes
                           : move_cycles;
   const double pixels = planes * real(job.axes[1].output) * real(job.axes[2].output);
   return streaming_cycles(gemm, layer.groups * tile.points() * job.weights.point_panels.size(),
                           blocks / real(layer.groups)) +
-         points * (transform_cycles * (inputs + outputs) + move * inputs +
-                   point_cycles * real(tile.pieces() + 1)) +
+         points *
+             (transform_cycles * (inputs + outputs) + move * reads + point_cycles * real(tile.pieces() + 1)) +
          pixels * move * outputs;
 }
 

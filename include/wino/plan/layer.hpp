@@ -3,6 +3,7 @@
 
 #include "wino/filters.hpp"
 #include "wino/options.hpp"
+#include "wino/plan/subproblems.hpp"
 
 namespace winopool::detail {
 
@@ -42,6 +43,10 @@ struct Layer {
 
   [[nodiscard]] Index rank() const { return window.kernel.size(); }
   [[nodiscard]] Volume kernel() const { return to_volume(window.kernel, 1); }
+  /// One axis of the kernel, with a piece for each tap.
+  [[nodiscard]] Pieces pieces(Index axis) const {
+    return {1, kernel()[axis], option_at(window.stride, rank(), axis, 1)};
+  }
   [[nodiscard]] Index taps() const { return window.kernel.volume(); }
   [[nodiscard]] Index all_inputs() const { return groups * inputs; }
   [[nodiscard]] Index all_outputs() const { return groups * outputs; }

@@ -49,8 +49,6 @@ struct Points {
   [[nodiscard]] constexpr Index count() const { return finite + (infinity ? 1 : 0); }
   [[nodiscard]] constexpr Index pairs() const { return finite / 2; }
   [[nodiscard]] constexpr Index slot(Index i) const { return i < finite ? i : infinity_slot; }
-  /// Whether each output of a filter with this many taps is made from its own window alone.
-  [[nodiscard]] constexpr bool keep_to_windows(Index taps) const { return finite <= taps; }
   [[nodiscard]] constexpr bool uses(Index at) const {
     return at < finite || (infinity && at == infinity_slot);
   }

@@ -1,7 +1,6 @@
 // What the planner decides: direct convolution, or Winograd with a tile.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "wino/plan/layer.hpp"
@@ -16,10 +15,18 @@ struct TileAxis : Pieces {
 
   [[nodiscard]] constexpr Index inputs() const { return outputs + taps - 1; }
   [[nodiscard]] constexpr Points points() const { return Points::first(inputs()); }
+  /// Whether, with these points, each output is made from its own window alone.
+  [[nodiscard]] constexpr bool keeps_to_windows(const Points& used) const {
+    return used.finite <= taps && (stride == 1 || taps == 1);
+  }
   constexpr bool operator==(const TileAxis&) const = default;
 };
 
 inline constexpr Index max_tile_outputs = 8;
+
+struct Piece3d {
+  Piece z, y, x;
+};
 
 /// Height and width are transformed.
 struct Tile {
@@ -30,18 +37,53 @@ struct Tile {
 
   [[nodiscard]] constexpr Index points() const { return y.inputs() * x.inputs(); }
   [[nodiscard]] constexpr Index pieces() const { return z.pieces() * y.pieces() * x.pieces(); }
-  [[nodiscard]] std::array<Piece, max_rank> piece(Index i) const {
+
+  /// A piece that skips its first tap along an axis has no weights at that axis's point 0. In this order of
+  /// (skips along y, skips along x), the pieces that any one point uses are consecutive.
+  static constexpr Array<Array<bool, 2>, 4> kinds{
+      {{false, true}, {false, false}, {true, false}, {true, true}}};
+
+  [[nodiscard]] Piece3d piece(Index i) const {
+    Index kind = 0;
+    for (; i >= pieces_of(kind); ++kind) i -= pieces_of(kind);
+    const auto next = [](Digits& digits, const Pieces& axis, bool skips) {
+      return axis.piece((skips ? axis.whole_pieces() : 0) + digits.next(count(axis, skips)));
+    };
     Digits digits(i);
-    const Piece along_x = x.piece(digits.next(x.pieces()));
-    const Piece along_y = y.piece(digits.next(y.pieces()));
+    const Piece along_x = next(digits, x, kinds[kind][1]);
+    const Piece along_y = next(digits, y, kinds[kind][0]);
     return {z.piece(digits.rest()), along_y, along_x};
   }
-  /// The number in the kernel of a piece's first tap.
-  [[nodiscard]] Index first_tap(Index i) const {
-    const auto [depth, row, column] = piece(i);
-    return (depth.first_tap * y.kernel + row.first_tap) * x.kernel + column.first_tap;
+
+  /// For a point that is, or is not, the first along each axis.
+  [[nodiscard]] Range pieces_at(bool first_along_y, bool first_along_x) const {
+    const Index whole = pieces_of(0) + pieces_of(1);
+    return {first_along_x ? pieces_of(0) : 0, first_along_y   ? whole
+                                              : first_along_x ? whole + pieces_of(2)
+                                                              : pieces()};
   }
+
+  /// Calls `function(i, j, tap)` with the place in a piece, and the number in the kernel, of each tap that
+  /// counts.
+  template <class Function>
+  [[gnu::always_inline]] void for_each_tap(const Piece3d& of, const Function& function) const {
+    for (Index i = of.y.skipped; i < y.taps; ++i)
+      for (Index j = of.x.skipped; j < x.taps; ++j) function(i, j, tap(of, i, j));
+  }
+  [[nodiscard]] Index tap(const Piece3d& of, Index i, Index j) const {
+    return (of.z.first_tap * y.kernel + of.y.first_tap + i * y.stride) * x.kernel + of.x.first_tap +
+           j * x.stride;
+  }
+
   constexpr bool operator==(const Tile&) const = default;
+
+ private:
+  static Index count(const Pieces& axis, bool skips) {
+    return skips ? axis.pieces() - axis.whole_pieces() : axis.whole_pieces();
+  }
+  [[nodiscard]] Index pieces_of(Index kind) const {
+    return z.pieces() * count(y, kinds[kind][0]) * count(x, kinds[kind][1]);
+  }
 };
 
 struct Plan {

@@ -16,11 +16,9 @@ struct Choice {
 };
 
 inline Refusal check_winograd_applies(const Layer& layer) {
-  const Extents& stride = layer.window.stride;
-  if (std::any_of(stride.begin(), stride.end(), [](Index s) { return s != 1; }))
-    return concat("winograd needs a stride of 1, but stride is ", stride);
-  if (layer.kernel()[1] == 1 && layer.kernel()[2] == 1)
-    return concat("winograd needs a kernel higher or wider than 1, but kernel is ", layer.window.kernel);
+  if (layer.pieces(1).length() == 1 && layer.pieces(2).length() == 1)
+    return concat("winograd needs a kernel higher or wider than its stride, but kernel is ",
+                  layer.window.kernel, " and stride is ", layer.window.stride);
   if (layer.depthwise())
     return concat("winograd does not apply to a depthwise layer: its ", layer.groups,
                   " groups have one channel each");
@@ -28,13 +26,14 @@ inline Refusal check_winograd_applies(const Layer& layer) {
 }
 
 /// The ways to tile one axis, with `outputs` outputs unless that is 0.
-inline std::vector<TileAxis> axis_candidates(Index kernel, Index outputs) {
-  if (kernel == 1) return {TileAxis{}};
+inline std::vector<TileAxis> axis_candidates(const Pieces& by_taps, Index outputs) {
+  const Index length = by_taps.length();
+  if (length == 1) return {TileAxis{by_taps}};
   std::vector<TileAxis> candidates;
-  for (Index taps = std::min<Index>(kernel, 3); taps <= std::min(kernel, max_points - 1); ++taps) {
-    if (taps != ceil_div(kernel, ceil_div(kernel, taps))) continue;  // as many shorter pieces would do
+  for (Index taps = std::min<Index>(length, 3); taps <= std::min(length, max_points - 1); ++taps) {
+    if (taps != ceil_div(length, ceil_div(length, taps))) continue;  // as many shorter pieces would do
     for (Index m = 2; m <= max_tile_outputs && m + taps - 1 <= max_points; ++m)
-      if (outputs == 0 || m == outputs) candidates.push_back({{taps, kernel}, m});
+      if (outputs == 0 || m == outputs) candidates.push_back({{taps, by_taps.kernel, by_taps.stride}, m});
   }
   return candidates;
 }
@@ -42,7 +41,7 @@ inline std::vector<TileAxis> axis_candidates(Index kernel, Index outputs) {
 /// Shortens a tile's sums until it is accurate, if that is possible.
 inline std::optional<Tile> accurate_tile(const Layer& layer, const TileAxis& y, const TileAxis& x) {
   constexpr Index fewest_terms = 64;
-  Tile tile{{1, layer.kernel()[0]}, y, x, max_terms};
+  Tile tile{layer.pieces(0), y, x, max_terms};
   const auto accurate = [&] { return modelled_error(tile, layer.inputs) <= max_modelled_error; };
   while (!accurate() && tile.terms > fewest_terms) tile.terms /= 2;
   return accurate() ? std::optional(tile) : std::nullopt;
@@ -50,9 +49,8 @@ inline std::optional<Tile> accurate_tile(const Layer& layer, const TileAxis& y, 
 
 /// The accurate tiles, of the given size unless that is empty.
 inline std::vector<Plan> winograd_candidates(const Layer& layer, const Extents& size) {
-  const Volume kernel = layer.kernel();
   const auto along = [&](Index axis) {
-    return axis_candidates(kernel[axis], size.empty() ? 0 : option_at(size, layer.rank(), axis, 0));
+    return axis_candidates(layer.pieces(axis), size.empty() ? 0 : option_at(size, layer.rank(), axis, 0));
   };
   std::vector<Plan> candidates;
   for (const TileAxis& y : along(1))
@@ -118,7 +116,7 @@ struct Trial {
 /// none for direct convolution.
 inline std::optional<Tile> choose_small_tile(Trial trial, const Tile& planned) {
   const auto keeps_to_windows = [](const Tile& tile) {
-    return tile.y.points().keep_to_windows(tile.y.taps) && tile.x.points().keep_to_windows(tile.x.taps);
+    return tile.y.keeps_to_windows(tile.y.points()) && tile.x.keeps_to_windows(tile.x.points());
   };
   std::vector<Plan> plans =
       keeps_to_windows(planned) ? std::vector<Plan>() : winograd_candidates(trial.layer, 2);

@@ -2,8 +2,10 @@
 // and adds to a lattice of outputs. Every axis is cut on its own, in two ways:
 //
 //   phases   A dilation of d makes d lattices of outputs, which have nothing in common.
-//   pieces   A long kernel is cut up, and the pieces add into the same outputs. Depth has a piece for each
-//   tap.
+//   pieces   The taps t, t + s, ... of a kernel of stride s are dense on every s-th pixel, so a stride makes
+//   s
+//            pieces. A long kernel is cut up further, and depth has a piece for each tap. All pieces add into
+//            the same outputs.
 #pragma once
 
 #include "winopool/window.hpp"
@@ -26,22 +28,35 @@ struct Steps {
 /// Outputs, by image, z, y and x.
 using Box = Array<Steps, 4>;
 
-/// Some consecutive taps of a kernel.
+/// Some taps of a kernel, a stride apart.
 struct Piece {
-  Index first_tap;
-  Index skipped;  ///< leading taps that count as zeros, because the piece before has them
+  Index first_tap;  ///< negative if the piece starts before the kernel
+  Index skipped;    ///< leading taps that count as zeros: another piece has them, or the kernel does not
 };
 
-/// A kernel cut into pieces of `taps` taps.
+/// A kernel cut into pieces of `taps` taps. Those that skip some come last.
 struct Pieces {
   Index taps = 1;
   Index kernel = 1;
+  Index stride = 1;
 
-  [[nodiscard]] constexpr Index pieces() const { return ceil_div(kernel, taps); }
-  /// The last piece backs into the one before, so that it reads no pixel outside the kernel's window.
+  [[nodiscard]] constexpr Index lattices() const { return std::min(stride, kernel); }
+  /// The taps on one lattice of pixels. The first has the most.
+  [[nodiscard]] constexpr Index length(Index lattice = 0) const { return ceil_div(kernel - lattice, stride); }
+  [[nodiscard]] constexpr Index pieces() const {
+    return taps == 1 ? kernel : lattices() * ceil_div(length(), taps);
+  }
+  [[nodiscard]] constexpr Index whole_pieces() const {
+    const Index longer = (kernel - 1) % stride + 1;
+    return longer * (length() / taps) + (lattices() - longer) * ((length() - 1) / taps);
+  }
+  /// A lattice's last piece backs into the one before, so that it reads no pixel past the kernel's window.
   [[nodiscard]] constexpr Piece piece(Index i) const {
-    const Index first = std::min(i * taps, kernel - taps);
-    return {first, i * taps - first};
+    if (taps == 1) return {i, 0};
+    const Index lattice = i % lattices();
+    const Index wanted = i / lattices() * taps;
+    const Index first = std::min(wanted, length(lattice) - taps);
+    return {lattice + first * stride, wanted - first};
   }
   constexpr bool operator==(const Pieces&) const = default;
 };
@@ -63,7 +78,7 @@ struct Phases {
   }
   /// The first `count` pixels that a piece reads for some outputs.
   [[nodiscard]] Steps inputs(const Steps& for_outputs, const Piece& piece, Index count) const {
-    return {axis.start(for_outputs.first) + piece.first_tap * axis.dilation, count, step};
+    return {axis.start(for_outputs.first) + piece.first_tap * axis.dilation, count, step * axis.stride};
   }
 };
 

@@ -108,7 +108,7 @@ struct Tiling {
   }
 
   [[nodiscard]] bool reads_own_windows(const Strip& strip, Index i) const {
-    return y_points(strip).keep_to_windows(tile.y.taps) && x_points(strip, i).keep_to_windows(tile.x.taps);
+    return tile.y.keeps_to_windows(y_points(strip)) && tile.x.keeps_to_windows(x_points(strip, i));
   }
   static bool is_rightmost(const Strip& strip, Index i) {
     return strip.at_right && i == strip.tiles.size() - 1;

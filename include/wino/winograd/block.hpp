@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "wino/guard/guard.hpp"
+#include "wino/io/padding.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -30,7 +31,7 @@ class Block {
 
   /// Without a guard, every tile takes the planned route.
   void transform_inputs(const Reader& reader, const Guard* guard) const {
-    const StripShape shape(job_.layout, job_.layer.inputs, tile_);
+    const StripShape shape(job_.layout, job_.layer.inputs * pieces_together(job_, tile_), tile_);
     for (const Strip& whole : strips())
       tiling_.split(whole, shape.tiles,
                     [&](const Strip& strip) { transform_strip(reader, strip, shape, guard); });
@@ -38,14 +39,23 @@ class Block {
     assign_rows();
   }
 
+  /// The rows of a point's weights that are not all 0.
+  [[nodiscard]] Range terms_at(Index point) const {
+    if (tile_.pieces() == 1) return {0, job_.layer.inputs};
+    const Range pieces = tile_.pieces_at(point < tile_.x.inputs(), point % tile_.x.inputs() == 0);
+    return {pieces.begin * job_.layer.inputs, pieces.end * job_.layer.inputs};
+  }
+
   /// The products at one point. The caller says which weights, and which of the group's outputs.
   void multiply_at(Index point, Product product) const {
     const Range rows = memory_.contents->edges.rows_using(tiling_.y.last.uses(point / tile_.x.inputs()),
                                                           tiling_.x.last.uses(point % tile_.x.inputs()));
-    product.left = {memory_.inputs + point * memory_.point_stride,
+    const Range terms = terms_at(point);
+    product.first_row = terms.begin;
+    product.left = {memory_.inputs + point * memory_.point_stride + terms.begin,
                     {memory_.row_offsets + rows.begin, to_size(rows.size())},
                     one_run,
-                    product.panels.depth};
+                    terms.size()};
     product.results = memory_.products + point * memory_.point_stride + rows.begin * memory_.row_stride;
     product.result_stride = memory_.row_stride;
     product.terms = tile_.terms;
@@ -110,34 +120,52 @@ class Block {
   void transform_strip(const Reader& reader, const Strip& strip, const StripShape& shape,
                        const Guard* guard) const {
     const Index inputs = job_.layer.inputs;
+    const Index together = pieces_together(job_, tile_);
     const Index count = strip.tiles.size();
     const Points& y_points = tiling_.y_points(strip);
     const Index width = (count - 1) * tile_.x.outputs + tiling_.x_points(strip, count - 1).count();
-    const PixelSizes sizes = guard != nullptr ? guard->begin(y_points.count(), width) : PixelSizes{};
-    for (Index piece = 0; piece < tile_.pieces(); ++piece) {
-      const auto [z, y, x] = tile_.piece(piece);
-      Region region{strip.image,
-                    {},
-                    job_.axes[0].start(strip.z) + z.first_tap * job_.axes[0].dilation,
-                    tiling_.y.inputs(strip.y, y, y_points.count()),
-                    tiling_.x.inputs(strip.x, x, width)};
-      for (Index first = 0; first < inputs; first += shape.channels) {
-        region.channels = {group_ * inputs + first,
-                           group_ * inputs + std::min(first + shape.channels, inputs)};
-        const Index column = piece * inputs + first;
-        const Patch patch = memory_.patch(region.channels.size());
-        reader.read(region, patch, sizes);
-        if (guard != nullptr) guard->see_pixels(strip, region, patch, column);
-        if (y_points.count() > 1) transform_input(along_columns(patch, y_points, width));
-        for (Index i = 0; i < count; ++i) {
-          const Lines points = lines(memory_.inputs, strip.tiles.begin + i, column);
-          transform_input(
-              {along_row(patch, i), points, tiling_.x_points(strip, i), y_points, patch.pixel_stride});
-          if (guard != nullptr) guard->see_points(strip, i, points, patch.pixel_stride, column);
-        }
+    const Index depth = tile_.pieces() * inputs;
+    for (Index column = 0, size = 0; column < depth; column += size) {
+      size = together > 1 ? std::min(together * inputs, depth - column)
+                          : std::min(shape.channels, inputs - column % inputs);
+      const Patch patch = memory_.patch(size);
+      read_columns(reader, strip, {column, column + size}, width, patch, guard);
+      if (y_points.count() > 1) transform_input(along_columns(patch, y_points, width));
+      for (Index i = 0; i < count; ++i) {
+        const Lines points = lines(memory_.inputs, strip.tiles.begin + i, column);
+        transform_input(
+            {along_row(patch, i), points, tiling_.x_points(strip, i), y_points, patch.pixel_stride});
+        if (guard != nullptr) guard->see_points(strip, i, points, patch.pixel_stride, column);
       }
     }
     if (guard != nullptr) guard->end(strip);
+  }
+
+  /// Reads the pixels for some columns of the points' matrices: some channels of a piece, or several pieces.
+  void read_columns(const Reader& reader, const Strip& strip, Range columns, Index width, const Patch& patch,
+                    const Guard* guard) const {
+    const Index inputs = job_.layer.inputs;
+    const Index height = tiling_.y_points(strip).count();
+    Array<Range, 2> unpadded{Range{0, height}, Range{0, width}};
+    for (Index column = columns.begin; column < columns.end;) {
+      const Index number = column / inputs;
+      const Range channels{column % inputs, std::min(inputs, columns.end - number * inputs)};
+      const Piece3d piece = tile_.piece(number);
+      const Region region{strip.image,
+                          {group_ * inputs + channels.begin, group_ * inputs + channels.end},
+                          job_.axes[0].start(strip.z) + piece.z.first_tap * job_.axes[0].dilation,
+                          tiling_.y.inputs(strip.y, piece.y, height),
+                          tiling_.x.inputs(strip.x, piece.x, width)};
+      reader.read(region,
+                  {patch.data + (column - columns.begin), patch.row_stride, patch.pixel_stride,
+                   column > columns.begin},
+                  guard != nullptr ? guard->sizes(height, width, channels.begin == 0) : PixelSizes{});
+      if (guard != nullptr && channels.end == inputs) guard->see_sizes(strip, piece, number == 0);
+      unpadded = {overlap(unpadded[0], filled_slots(region.y, job_.axes[1], PaddingMode::zeros)),
+                  overlap(unpadded[1], filled_slots(region.x, job_.axes[2], PaddingMode::zeros))};
+      column += channels.size();
+    }
+    if (guard != nullptr) guard->see_pixels(strip, patch, unpadded[0], unpadded[1], columns);
   }
 
   /// From the products' columns that start at `column`, to the sums of a strip.

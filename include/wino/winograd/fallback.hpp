@@ -33,16 +33,11 @@ class SmallTileWeights final : public WeightSource {
     };
     Array<Term, max_points * max_points> terms;
     Term* end = terms.begin();
-    const auto [z, y, x] = tile_.piece(piece);
-    for (Index i = y.skipped; i < tile_.y.taps; ++i) {
-      const double along_y = filter_coefficient(tile_.y.points(), point_ / tile_.x.inputs(), i, tile_.y.taps);
-      for (Index j = x.skipped; j < tile_.x.taps && along_y != 0; ++j)
-        if (const double along_x =
-                filter_coefficient(tile_.x.points(), point_ % tile_.x.inputs(), j, tile_.x.taps);
-            along_x != 0)
-          *end++ = {from + (tile_.first_tap(piece) + i * tile_.x.kernel + j) * tap_step,
-                    static_cast<float>(along_y * along_x)};
-    }
+    tile_.for_each_tap(tile_.piece(piece), [&](Index i, Index j, Index tap) {
+      const double factor = filter_coefficient(tile_.y.points(), point_ / tile_.x.inputs(), i, tile_.y.taps) *
+                            filter_coefficient(tile_.x.points(), point_ % tile_.x.inputs(), j, tile_.x.taps);
+      if (factor != 0) *end++ = {from + tap * tap_step, static_cast<float>(factor)};
+    });
     constexpr Index together = 4;
     Index done = 0;
     for (; done + together * lanes <= size; done += together * lanes) {

@@ -44,12 +44,13 @@ class GuardedBlock {
   void multiply_at(Index point, Range outputs, std::span<const std::uintptr_t> lookahead = {}) const {
     const Weights& weights = job_.weights;
     const Index next = point + 1 < weights.points ? point + 1 : 0;
-    block_.multiply_at(point, {.weights = weights.point_matrix(group_, point),
-                               .panels = weights.point_panels,
-                               .columns = outputs,
-                               .next_weights = weights.point_matrix(group_, next) +
-                                               weights.point_panels.offset(outputs.begin),
-                               .lookahead = lookahead});
+    block_.multiply_at(
+        point, {.weights = weights.point_matrix(group_, point),
+                .panels = weights.point_panels,
+                .columns = outputs,
+                .next_weights = weights.point_matrix(group_, next) +
+                                weights.point_panels.offset(outputs.begin, block_.terms_at(next).begin),
+                .lookahead = lookahead});
   }
 
   void transform_outputs(const Reader& reader, const Writer& writer, Range outputs) const {

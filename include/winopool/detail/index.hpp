@@ -47,6 +47,11 @@ constexpr Range share(Index total, Index parts, Index part) {
   return {start(part), start(part + 1)};
 }
 
+constexpr Range overlap(Range a, Range b) {
+  const Index begin = std::max(a.begin, b.begin);
+  return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
 /// The i in [0, count) for which first + i * step lies in [0, extent).
 constexpr Range inside(Index first, Index step, Index count, Index extent) {
   const auto steps_to = [=](Index position) {
