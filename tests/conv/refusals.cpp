@@ -29,8 +29,8 @@ TEST_CASE("a bad layer is refused with the reason, by both the constructor and c
   CHECK(mentions(refused(shape, {.activation = wp::clamp(1, 0)}), "clamps"));
   CHECK(mentions(refused(shape, {.activation = wp::prelu(three)}), "3 slopes"));
   CHECK(mentions(refused(shape, {.typical_input = wp::Shape{1, 5, {9, 9}}}), "5 channels"));
-  CHECK(mentions(refused(shape, {.stride = 2, .algorithm = wp::Algorithm::winograd}), "stride is 2"));
-  CHECK(mentions(refused(shape, {.stride = 2, .tile = 4}), "stride is 2"));
+  CHECK(mentions(refused(shape, {.stride = 3, .algorithm = wp::Algorithm::winograd}), "stride is 3"));
+  CHECK(mentions(refused(shape, {.stride = 3, .tile = 4}), "stride is 3"));
   CHECK(mentions(refused(shape, {.algorithm = wp::Algorithm::direct, .tile = 4}), "tile is 4"));
   CHECK(mentions(refused(shape, {.tile = 9}), "no tile of 9"));
   CHECK(mentions(refused(shape, {.max_packed_bytes = 100}), "max_packed_bytes is 100"));

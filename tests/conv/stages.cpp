@@ -52,7 +52,7 @@ TEST_CASE("the stages refuse what does not fit them", "[stages]") {
   const auto refused = [](std::string_view word, const auto& action) {
     return test::mentions(test::error_from(action), word);
   };
-  CHECK(refused("stride", [&] { return Stages(problem.filter_shape(), problem.shape(), {.stride = 2}); }));
+  CHECK(refused("stride", [&] { return Stages(problem.filter_shape(), problem.shape(), {.stride = 3}); }));
   CHECK(refused("storage", [&] {
     return stages.transform_weights(problem.filters(), {}, std::span(storage).subspan(1));
   }));

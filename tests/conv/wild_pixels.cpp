@@ -35,12 +35,14 @@ test::Problem scene_layer(test::Random& random) {
   const Index kernel = rank == 3 ? 3 : random.pick({2, 3, 3, 3, 3, 5, 7, rank == 1 ? 15 : 3});
   reference::Layer layer{.inputs = random.pick({1, 2, 3, 8, rank == 3 ? 4 : 20}),
                          .outputs = random.pick({4, 17})};
-  if (rank == 2 && kernel == 3 && random.one_in(6)) layer = {.inputs = 40, .outputs = 32};  // for small tiles
+  if (rank == 2 && kernel == 3 && random.one_in(6)) layer = {.inputs = 48, .outputs = 48};  // for small tiles
+  const Index stride = kernel > 2 && rank < 3 && random.one_in(4) ? 2 : 1;
   const Index padding = random.one_in(2) ? kernel / 2 : 0;
   for (Index i = 3 - rank; i < 3; ++i)
     layer.axes.at(static_cast<std::size_t>(i)) = {
         .input = i == 0 ? 4 : random.between(16, 23) * (rank == 1 ? 8 : 1),
         .kernel = kernel,
+        .stride = stride,
         .before = padding,
         .after = padding};
   return {layer, rank, random};
@@ -118,6 +120,7 @@ TEMPLATE_TEST_CASE("outputs that do not depend on a wild pixel keep their accura
 
     wp::ConvOptions options = problem.options(wp::Algorithm::winograd, random.pick({2, 3, 4, 5, 6, 6, 6, 8}));
     if (wp::Conv<float, wp::nchw>::check(problem.filters(), problem.bias, options)) options.tile = {};
+    options.typical_input->batch = 64;  // which repays the making of small tiles' weights
     const auto exact = problem.exact({pixels.begin(), pixels.end()});
     const auto got = run_scene<TestType::layout>(problem, pixels, options, &counts);
     const auto direct =

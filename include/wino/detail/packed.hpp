@@ -11,7 +11,7 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 
 inline Refusal check_per_channel(std::string_view name, std::span<const float> values, const Shape& input) {
   const Index size = std::ssize(values);
-  if (values.data() == nullptr || size == input.channels || size == input.batch * input.channels) return {};
+  if (values.empty() || size == input.channels || size == input.batch * input.channels) return {};
   return concat(name, " has ", size, " values, but needs one for each of ", input.channels,
                 " channels, or for each channel of ", input.batch, " images");
 }

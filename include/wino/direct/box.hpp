@@ -7,27 +7,66 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
+/// The offsets of a box's outputs or of a window's taps. It keeps the list for the next box, which is mostly
+/// alike.
+class OffsetList {
+ public:
+  /// The skipping kernel may take the last row twice.
+  OffsetList(Index most, Arena& arena) : data_(arena.take<Index>(most + 1)) {}
+
+  std::span<const Index> list(const Array<Index, 4>& count, const Array<Index, 4>& step) {
+    if (count != count_ || step != step_) {
+      clear();
+      append(0, count, step);
+      count_ = count;
+      step_ = step;
+    }
+    return all();
+  }
+
+  void clear() {
+    count_ = {};
+    size_ = 0;
+  }
+  void append(Index first, const Array<Index, 4> count, const Array<Index, 4> step) {
+    Index* next = data_ + size_;
+    for (Index a = 0; a < count[0]; ++a)
+      for (Index b = 0; b < count[1]; ++b)
+        for (Index c = 0; c < count[2]; ++c)
+          for (Index d = 0; d < count[3]; ++d)
+            *next++ = first + a * step[0] + b * step[1] + c * step[2] + d * step[3];
+    *next = next[-1];
+    size_ = next - data_;
+  }
+  [[nodiscard]] std::span<const Index> all() const { return {data_, to_size(size_)}; }
+
+ private:
+  Index* data_;
+  Index size_ = 0;
+  Array<Index, 4> count_ = {};
+  Array<Index, 4> step_ = {};
+};
+
 /// Room for any box up to a given size, and up to a given number of groups.
 struct DirectScratch {
-  Index* rows;
-  Index* runs;
-  Index* output_rows;
-  Index* residual_rows;
+  OffsetList rows;
+  OffsetList runs;
+  OffsetList output_rows;
+  OffsetList residual_rows;
   float* results;
   float* paused;
   float* pixels;
 
-  DirectScratch(const Job& job, const Box& box, Index groups, Arena& arena) {
-    const Index outputs = outputs_in(box) + 1;  // the skipping kernel may take the last row twice
-    rows = arena.take<Index>(outputs);
-    runs = arena.take<Index>(job.layer.taps());
-    output_rows = arena.take<Index>(outputs);
-    residual_rows = arena.take<Index>(outputs);
-    results = arena.take<float>(
-        outputs * result_stride(groups, std::min(job.layer.outputs, std::max(slice_width, skipping_width))));
-    paused = arena.take<float>(outputs * skipping_width);
-    pixels = arena.take<float>(staged_floats(job, box, groups) + lanes);
-  }
+  DirectScratch(const Job& job, const Box& box, Index groups, Arena& arena)
+      : rows(outputs_in(box), arena),
+        runs(job.layer.taps(), arena),
+        output_rows(outputs_in(box), arena),
+        residual_rows(outputs_in(box), arena),
+        results(arena.take<float>(
+            (outputs_in(box) + 1) *
+            result_stride(groups, std::min(job.layer.outputs, std::max(slice_width, skipping_width))))),
+        paused(arena.take<float>((outputs_in(box) + 1) * skipping_width)),
+        pixels(arena.take<float>(staged_floats(job, box, groups) + lanes)) {}
 
   /// The whole packets of a group's last panel may spill past its outputs.
   static Index result_stride(Index groups, Index outputs) {
@@ -38,8 +77,9 @@ struct DirectScratch {
 /// The inputs of some boxes and groups, made ready once and then multiplied by any of their filters.
 class DirectBox {
  public:
-  /// Several boxes share each pass over the weights. None may be larger than `shape`, whose steps they have.
-  DirectBox(const Job& job, const Reader& reader, const DirectScratch& scratch, std::span<const Box> boxes,
+  /// Several boxes, of one image each, share each pass over the weights. None may be larger than `shape`,
+  /// whose steps they have.
+  DirectBox(const Job& job, const Reader& reader, DirectScratch& scratch, std::span<const Box> boxes,
             const Box& shape, Range groups)
       : job_(job),
         scratch_(scratch),
@@ -52,7 +92,7 @@ class DirectBox {
                      ? inputs_in_place(job.axes, *tensor, shape, channels)
                      : stage_inputs(job.axes, reader, boxes, shape, channels, scratch.pixels));
   }
-  DirectBox(const Job& job, const Reader& reader, const DirectScratch& scratch, const Box& box, Range groups)
+  DirectBox(const Job& job, const Reader& reader, DirectScratch& scratch, const Box& box, Range groups)
       : DirectBox(job, reader, scratch, {&box, 1}, box, groups) {}
 
   /// Some outputs of one group, starting on a panel, or all outputs of groups that fit one slice.
@@ -62,11 +102,10 @@ class DirectBox {
       stopwatch.count(skips ? &PhaseTimes::sparse_boxes : &PhaseTimes::dense_boxes, 1);
     const Index width = skips ? skipping_width : slice_width;
     const Index slices = ceil_div(outputs.size(), width);
-    bool rows_listed = false;
     for (Index i = 0; i < slices; ++i) {
       const Range slice{outputs.begin + i * width, std::min(outputs.begin + (i + 1) * width, outputs.end)};
       const Range channels = job_.layer.output_channels(groups_, slice);
-      const std::optional<Destination> destination = destination_in(writer, channels, rows_listed);
+      const std::optional<Destination> destination = destination_in(writer, channels);
       Product product{left_, nullptr,          job_.weights.direct_panels,
                       slice, scratch_.results, DirectScratch::result_stride(groups_.size(), slice.size()),
                       terms_};
@@ -83,21 +122,20 @@ class DirectBox {
 
  private:
   /// Where the kernel can store some channels itself, if it can.
-  std::optional<Destination> destination_in(const Writer& writer, Range channels, bool& rows_listed) const {
+  std::optional<Destination> destination_in(const Writer& writer, Range channels) const {
     const auto place = packets_are_vectors && alone_ && groups_.size() == 1
                            ? writer.in_place(boxes_[0], channels)
                            : std::nullopt;
     if (!place) return {};
-    if (!std::exchange(rows_listed, true)) {
-      const auto list_rows = [&](Index* rows, const Array<Index, 4>& step) {
-        Index* const end = list_offsets(rows, 0, counts_of(boxes_[0]), step);
-        *end = end[-1];
-      };
-      list_rows(scratch_.output_rows, place->output.step);
-      if (place->residual.data != nullptr) list_rows(scratch_.residual_rows, place->residual.step);
-    }
-    return Destination{place->epilogue,      place->bias,          place->output.data,
-                       scratch_.output_rows, place->residual.data, scratch_.residual_rows};
+    const Array<Index, 4> counts = counts_of(boxes_[0]);
+    return Destination{place->epilogue,
+                       place->bias,
+                       place->output.data,
+                       scratch_.output_rows.list(counts, place->output.step).data(),
+                       place->residual.data,
+                       place->residual.data != nullptr
+                           ? scratch_.residual_rows.list(counts, place->residual.step).data()
+                           : nullptr};
   }
 
   void multiply_groups(Product product, bool skips) const {
@@ -120,33 +158,19 @@ class DirectBox {
     const Index row_terms = kernel[2] * layer.inputs;
     const bool taps_adjoin = inputs.tap_step[2] == layer.inputs && row_terms <= max_terms;
     terms_ = row_terms <= max_terms ? max_terms / row_terms * row_terms : max_terms;
-    Index* rows = scratch_.rows;
-    for (Index first = inputs.first; const Box& box : boxes_) {
-      rows = list_offsets(rows, first, counts_of(box), inputs.output_step);
-      first += box[0].count * inputs.output_step[0];
-    }
-    const Index* const runs =
-        list_offsets(scratch_.runs, 0, {1, kernel[0], kernel[1], taps_adjoin ? 1 : kernel[2]},
-                     {0, inputs.tap_step[0], inputs.tap_step[1], inputs.tap_step[2]});
-    left_ = {inputs.data,
-             {scratch_.rows, rows},
-             {scratch_.runs, runs},
+    if (boxes_.size() > 1) scratch_.rows.clear();
+    for (Index i = 0; boxes_.size() > 1 && i < std::ssize(boxes_); ++i)
+      scratch_.rows.append(i * inputs.output_step[0], counts_of(boxes_[to_size(i)]), inputs.output_step);
+    left_ = {inputs.data + inputs.first,
+             boxes_.size() > 1 ? scratch_.rows.all()
+                               : scratch_.rows.list(counts_of(boxes_[0]), inputs.output_step),
+             scratch_.runs.list({1, kernel[0], kernel[1], taps_adjoin ? 1 : kernel[2]},
+                                {0, inputs.tap_step[0], inputs.tap_step[1], inputs.tap_step[2]}),
              layer.inputs * (taps_adjoin ? kernel[2] : 1)};
   }
 
-  /// Returns the end of the list.
-  static Index* list_offsets(Index* next, Index first, const Array<Index, 4> count,
-                             const Array<Index, 4> step) {
-    for (Index a = 0; a < count[0]; ++a)
-      for (Index b = 0; b < count[1]; ++b)
-        for (Index c = 0; c < count[2]; ++c)
-          for (Index d = 0; d < count[3]; ++d)
-            *next++ = first + a * step[0] + b * step[1] + c * step[2] + d * step[3];
-    return next;
-  }
-
   const Job& job_;
-  const DirectScratch& scratch_;
+  DirectScratch& scratch_;
   std::span<const Box> boxes_;
   Range groups_;
   bool alone_;

@@ -27,7 +27,7 @@ class DirectDriver {
     Arena arena(memory);
     if (job_.layer.depthwise())
       return run_depthwise(worker, reader, writer, scratch<DepthwiseScratch>(arena), stopwatch);
-    const auto mine = scratch<DirectScratch>(arena);
+    auto mine = scratch<DirectScratch>(arena);
     const Lookahead empty_lookahead(arena);
     for_each_share(boxing_.items(), job_.layer.outputs, boxing_.grain(), workers_, worker,
                    [&](Index item, Range outputs) {

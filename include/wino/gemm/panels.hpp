@@ -2,7 +2,7 @@
 // last panel may be narrower, by whole packets.
 #pragma once
 
-#include "winopool/simd/lanes.hpp"
+#include "winopool/simd/zeros.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -31,6 +31,19 @@ struct Panels {
 
 /// The output channels that are multiplied and then stored, while their sums are still in L1.
 inline constexpr Index slice_width = std::max<Index>(64, panel_width);
+
+/// The columns and the terms that the skipping kernel takes at once.
+inline constexpr Index skipping_width = skipping.panels * panel_width;
+inline constexpr Index mask_terms = 64;
+
+/// That kernel's time over the dense one's, when this share of the inputs is not 0, in runs of this length.
+inline double skipping_cost(double density, Index run_length, Index columns) {
+  constexpr double narrow_cost = 1.2;  // of rows that go in pairs
+  if (2 * columns < skipping_width || run_length < mask_terms / 4)
+    return std::numeric_limits<double>::infinity();
+  return skipping.term_cost * density * (columns < skipping_width ? narrow_cost : 1) +
+         skipping.mask_cost / real(std::min(run_length, mask_terms));
+}
 
 /// A right-hand side that is not packed beforehand.
 class WeightSource {

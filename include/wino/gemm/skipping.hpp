@@ -9,12 +9,8 @@
 #include <bit>
 
 #include "wino/gemm/gemm.hpp"
-#include "winopool/simd/zeros.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
-
-inline constexpr Index skipping_width = skipping.panels * panel_width;
-inline constexpr Index mask_terms = 64;
 
 /// Up to `mask_terms` terms of a stint.
 struct Leg {
@@ -29,21 +25,22 @@ struct Leg {
 template <Index rows, Index panels>
 void skipping_kernel(Sweep& sweep, const Leg leg) {
   constexpr Index width = panels * isa.gemm_vectors;
-  constexpr Index panel_lines = ceil_div(panel_width * Index{sizeof(float)}, cache_line);
   const float* const weights = sweep.weights;
   const Index terms = sweep.run_length;
-  const Index share = ceil_div(terms * rows, leg.rows);  // of the next leg's weights, to prefetch
+  // Each turn prefetches a share of one panel's next weights, a little with each term, since a burst would
+  // hold up the loads. The step is for rows that are half zeros.
+  const Index share =
+      ceil_div(terms * panel_width * Index{sizeof(float)}, std::max<Index>(leg.rows / rows / panels, 1));
+  const auto prefetch_step = to_size(ceil_div(2 * share, terms * rows));
   const auto input = [&](Index row)
                          WINOPOOL_INLINE { return sweep.inputs + sweep.rows[std::min(row, leg.rows - 1)]; };
   Array<std::uint64_t, rows> next;
   unrolled<rows>([&](Index i) WINOPOOL_INLINE { next[i] = nonzero_bits(input(i), terms); });
-  for (Index row = 0, fetched = 0; row < leg.rows; row += rows) {
+  for (Index row = 0; row < leg.rows; row += rows) {
     sweep.look_ahead();
-    for (const Index end = std::min(fetched + share, terms); fetched < end; ++fetched)
-      unrolled<panels>([&](Index i) WINOPOOL_INLINE {
-        prefetch_lines<panel_lines, Cache::l2>(
-            sweep.prefetch + to_size(i * leg.panel_step + fetched * panel_width) * sizeof(float));
-      });
+    const Index turn = row / rows;
+    std::uintptr_t ahead = sweep.prefetch + to_size(turn % panels * leg.panel_step * Index{sizeof(float)} +
+                                                    turn / panels * share);
     Array<std::uint64_t, rows> masks = next;
     Array<const float*, rows> inputs;
     unrolled<rows>([&](Index i) WINOPOOL_INLINE {
@@ -56,6 +53,7 @@ void skipping_kernel(Sweep& sweep, const Leg leg) {
     const auto take = [&](Index i) WINOPOOL_INLINE {
       const Index k = std::countr_zero(masks[i]);
       tile.add(i, inputs[i][k], weights + k * panel_width, leg.panel_step);
+      prefetch_lines<1, Cache::l2>(std::exchange(ahead, ahead + prefetch_step));
       masks[i] &= masks[i] - 1;
     };
     if constexpr (rows == 2)
@@ -74,9 +72,7 @@ void skipping_kernel(Sweep& sweep, const Leg leg) {
 /// Whether a sample of the rows has enough zeros, for a product with this many columns.
 inline bool worth_skipping(const Rows& left, Index columns) {
   constexpr Index samples = 12;
-  constexpr double leg_terms = 5;  // what the set-up of a leg costs, in terms
-  constexpr double narrow_cost = 1.1;
-  if (2 * columns < skipping_width || left.run_length < mask_terms / 4) return false;
+  if (skipping_cost(0, left.run_length, columns) >= 1) return false;
   const Index terms = std::min(left.run_length, mask_terms);
   Index nonzeros = 0;
   for (Index i = 0; i < samples; ++i) {
@@ -86,9 +82,8 @@ inline bool worth_skipping(const Rows& left, Index columns) {
     nonzeros +=
         std::popcount(nonzero_bits(left.data + left.rows[to_size(row)] + left.runs[to_size(run)] + k, terms));
   }
-  const double cost =
-      (real(nonzeros) / samples + leg_terms) * (columns < skipping_width ? narrow_cost : 1) / real(terms);
-  return cost < 1 - skipping.break_even + leg_terms / mask_terms;
+  constexpr double margin = 0.97;  // for the error of the sample
+  return skipping_cost(real(nonzeros) / real(samples * terms), left.run_length, columns) < margin;
 }
 
 /// For up to `skipping_width` columns, and finite weights. Whole panels skip, and any others are dense. The

@@ -28,6 +28,18 @@ struct Readings {
   }
 };
 
+/// Neighbouring tiles that are measured alike, and the steps between their values and their readings.
+struct Repeat {
+  Index tiles, from_step, to_step;
+
+  /// Calls `body(from, to)` with the offsets of each vector of channels.
+  template <class Body>
+  [[gnu::always_inline]] void for_each_vector(Index channels, const Body& body) const {
+    for (Index tile = 0; tile < tiles; ++tile)
+      for (Index c = 0; c < channels; c += lanes) body(tile * from_step + c, tile * to_step + c);
+  }
+};
+
 /// Disjoint squares or pairs of pixels in a patch, of which every window holds one. Steps are in floats.
 struct Samples {
   const float* first;
@@ -59,15 +71,15 @@ struct Samples {
 /// Finds the spread and the level. A square's a - b - c + d is blind to a slope, as many filters are. Flat
 /// samples are passed over, since a ReLU leaves them in channels that are far from quiet.
 template <bool squares>
-void read_samples(const Samples samples, Index channels, const Readings to) {
+void read_samples(const Samples samples, const Repeat repeat, Index channels, const Readings to) {
   const Bits enough(static_cast<std::uint32_t>(std::min<Index>(samples.rows * samples.columns, 3)));
-  for (Index c = 0; c < channels; c += lanes) {
+  repeat.for_each_vector(channels, [&](Index from, Index c) WINOPOOL_INLINE {
     Bits least(~0U);
     Bits uneven(0);
     Vec level(0);
     Vec lowest(samples.rows * samples.columns > 0 ? std::numeric_limits<float>::max() : 0);
     for (Index y = 0; y < samples.rows; ++y) {
-      const float* pixel = samples.first + y * samples.row_step + c;
+      const float* pixel = samples.first + y * samples.row_step + from;
       for (Index x = 0; x < samples.columns; ++x, pixel += samples.column_step) {
         const Vec corner = load_vec(pixel);
         Vec difference = corner - load_vec(pixel + samples.across);
@@ -85,11 +97,11 @@ void read_samples(const Samples samples, Index channels, const Readings to) {
     const auto doubtful = xsimd::batch_bool_cast<float>(uneven < enough);
     store_vec(to.spread + c, xsimd::select(doubtful, -spread, spread));
     store_vec(to.level + c, xsimd::select(doubtful, lowest, xsimd::abs(level)));
-  }
+  });
 }
 
-inline void read_spread(const Samples& samples, Index channels, const Readings& to) {
-  (samples.down != 0 ? read_samples<true> : read_samples<false>)(samples, channels, to);
+inline void read_spread(const Samples& samples, const Repeat& repeat, Index channels, const Readings& to) {
+  (samples.down != 0 ? read_samples<true> : read_samples<false>)(samples, repeat, channels, to);
 }
 
 /// 1 over the norm of a row of B, by the number of pairs: for points 0 and infinity, and for point -1.
@@ -118,19 +130,20 @@ struct Probes {
 };
 
 /// Finds the swing, from a tile's transformed values.
-inline void read_swing(const Lines values, const Probes y, const Probes x, Index channels, float* to) {
-  for (Index c = 0; c < channels; c += lanes) {
+template <Index lines>
+void read_swing(const Lines values, const Probes y, const Probes x, const Repeat repeat, Index channels,
+                float* to) {
+  repeat.for_each_vector(channels, [&](Index from, Index c) WINOPOOL_INLINE {
     Vec swing(0);
-    WINOPOOL_UNROLL
-    for (Index i = 0; i < 3; ++i) {
-      const float* const line = values.data + y.slots[i] * values.line_step + c;
+    unrolled<lines>([&](Index i) WINOPOOL_INLINE {
+      const float* const line = values.data + y.slots[i] * values.line_step + from;
       const auto at = [&](Index j)
                           WINOPOOL_INLINE { return xsimd::abs(load_vec(line + x.slots[j] * values.step)); };
       swing = xsimd::max(
           swing, xsimd::max(xsimd::max(at(0), at(2)) * x.weights[0], at(1) * x.weights[1]) * y.weights[i]);
-    }
+    });
     store_vec(to + c, swing);
-  }
+  });
 }
 
 /// The noise for each unit of swing and of level.

@@ -61,22 +61,33 @@ class Guard {
 
   /// A strip's pixels, for some `channels` of the points' matrices. The rows and columns are not padding.
   void see_pixels(const Strip& strip, const Patch& patch, Range rows, Range columns, Range channels) const {
-    for (Index i = 0; i < strip.tiles.size(); ++i) {
-      const Index left = i * tiling_.tile.x.outputs;
-      const Index width = tiling_.x_points(strip, i).count();
-      const Range own{std::clamp<Index>(columns.begin - left, 0, width),
-                      std::clamp<Index>(columns.end - left, 0, width)};
+    const Index step = tiling_.tile.x.outputs;
+    const Index full = tiling_.x.full.count();
+    for (Index i = 0, count = 0; i < strip.tiles.size(); i += count) {
+      const Index left = i * step;
+      const Range own =
+          overlap({columns.begin - left, columns.end - left}, {0, tiling_.x_points(strip, i).count()});
+      // Tiles without padding are sampled alike.
+      count =
+          own.size() < full ? 1 : std::min((columns.end - left - full) / step + 1, strip.tiles.size() - i);
+      if (count > 1 && Tiling::is_rightmost(strip, i + count - 1)) --count;
       // Among so few pixels, wild ones could be in every sample and still lie under zero taps.
-      const bool too_few = limits_.zero_taps && rows.size() * own.size() < 8;
-      read_spread({{patch.at(0, left), patch.row_stride, patch.pixel_stride}, too_few ? Range{} : rows, own},
-                  channels.size(), memory_.readings(strip.tiles.begin + i).from(channels.begin));
+      const bool too_few = own.size() == 0 || (limits_.zero_taps && rows.size() * own.size() < 8);
+      read_spread({{patch.at(0, left), patch.row_stride, patch.pixel_stride},
+                   too_few ? Range{} : rows,
+                   too_few ? Range{} : own},
+                  {count, step * patch.pixel_stride, 4 * memory_.row_stride}, channels.size(),
+                  memory_.readings(strip.tiles.begin + i).from(channels.begin));
     }
   }
 
-  /// The same channels of the strip's tile i, transformed.
-  void see_points(const Strip& strip, Index i, const Lines& values, Index channels, Index column) const {
-    read_swing(values, Probes(tiling_.y_points(strip)), Probes(tiling_.x_points(strip, i)), channels,
-               memory_.readings(strip.tiles.begin + i).swing + column);
+  /// The same channels of `count` tiles, transformed.
+  void see_points(Index first, Index count, const Lines& values, const Points& y, const Points& x,
+                  Range channels) const {
+    (y.count() > 1 ? read_swing<3> : read_swing<1>)(values, Probes(y), Probes(x),
+                                                    {count, values.tile_step, 4 * memory_.row_stride},
+                                                    channels.size(),
+                                                    memory_.readings(first).swing + channels.begin);
   }
 
   /// Takes the first vote.

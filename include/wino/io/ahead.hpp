@@ -23,7 +23,7 @@ inline Region newest_inputs(const Job& job, const Region& outputs, Range groups)
 template <class Regions>
 Lookahead list_ahead(const Job& job, const Reader& reader, const Writer& writer, Lookahead list, Index item,
                      Index items, const Regions& for_each_region) {
-  if (!job.outgrows_cache()) return list;
+  if (!job.prefetches_pixels()) return list;
   for_each_region(item, [&](const Region& region, Range /*groups*/) { writer.expect(region, list); });
   if (item + 1 < items)
     for_each_region(item + 1, [&](const Region& region, Range groups) {

@@ -17,6 +17,7 @@ struct Prologue {
     const float* scale;
     const float* shift;
     bool activates;
+    Index slope_step;  ///< 0 if all channels have one slope
 
     template <Index n>
     [[gnu::always_inline]] void apply(Array<Vec, n>& x, Index c, Index count) const {
@@ -25,7 +26,7 @@ struct Prologue {
         const Vec term = shift != nullptr ? load_vec(shift + c, count) : Vec(0);
         unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = xsimd::fma(x[i], factor, term); });
       }
-      if (activates) activate(x, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c); });
+      if (activates) activate(x, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c * slope_step); });
       if (count < lanes) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = keep_first(x[i], count); });
     }
   };
@@ -37,6 +38,11 @@ struct Prologue {
 
   [[nodiscard]] bool empty() const { return !activates && scale.empty() && shift.empty(); }
 
+  /// Whether it does the same to every channel.
+  [[nodiscard]] bool is_uniform() const {
+    return scale.empty() && shift.empty() && job.layer.input_activation.slopes.size() <= 1;
+  }
+
   [[nodiscard]] Part part(Index image, Index channel) const {
     const Layer& layer = job.layer;
     const auto at = [&](std::span<const float> values) {
@@ -45,8 +51,11 @@ struct Prologue {
                                   (std::ssize(values) > layer.all_inputs() ? image * layer.all_inputs() : 0);
     };
     return {Activator(layer.input_activation),
-            job.weights.input_slopes + (layer.input_activation.slopes.empty() ? 0 : channel), at(scale),
-            at(shift), activates};
+            job.weights.input_slopes + (layer.input_activation.slopes.empty() ? 0 : channel),
+            at(scale),
+            at(shift),
+            activates,
+            layer.input_activation.slopes.size() > 1 ? 1 : 0};
   }
 };
 
@@ -56,38 +65,47 @@ struct NoPrologue {
   void apply(Array<Vec, n>& /*x*/, Index /*c*/, Index /*count*/) const {}
 };
 
-/// Copies a row of pixels whose channels lie side by side, and raises their sizes if `sized`. It may run in
-/// place, and then it must be `exact`, which stores nothing beside the channels.
+/// Some rows of pixels with their channels.
+struct Extent3d {
+  Index rows, columns, channels;
+};
+
+/// Copies pixels whose channels lie side by side, and raises their sizes if `sized`. Into an exact patch, it
+/// may run in place.
 template <bool sized, Element T, class Operations>
-[[gnu::noinline]] void copy_pixels(const Planes<const T> from, float* to, Index pitch, Index channels,
-                                   Index pixels, const PixelSizes sizes, const Operations operations,
-                                   bool exact) {
-  Square largest;
-  const auto copy = [&]<Index n>(Index x, Vec* size_of) WINOPOOL_INLINE {
+[[gnu::noinline]] void copy_pixels(const Placed<const T> source, const Patch patch, const Extent3d extent,
+                                   PixelSizes sizes, const Operations operations) {
+  const Index step = source.step[3];
+  const auto copy = [&]<Index n>(const T* from, float* to, Vec* size_of) WINOPOOL_INLINE {
     Array<Vec, n> size{};
-    cover_with_vectors(channels, !exact, [&](Index c, Index count) WINOPOOL_INLINE {
+    cover_with_vectors(extent.channels, !patch.exact, [&](Index c, Index count) WINOPOOL_INLINE {
       Array<Vec, n> values;
-      unrolled<n>([&](Index i) WINOPOOL_INLINE {
-        values[i] = load_vec(from.data + ((x + i) * from.pixel_step + c), count);
-      });
+      unrolled<n>([&](Index i) WINOPOOL_INLINE { values[i] = load_vec(from + (i * step + c), count); });
       operations.apply(values, c, count);
+      const Vec weight = sized ? load_vec(sizes.channel_weights + c) : Vec(0);
       unrolled<n>([&](Index i) WINOPOOL_INLINE {
-        store_vec(to + ((x + i) * pitch + c), values[i], exact ? count : lanes);
-        if constexpr (sized)
-          size[i] = larger_size(size[i], xsimd::abs(values[i] * load_vec(sizes.channel_weights + c)));
+        store_vec(to + (i * patch.pixel_stride + c), values[i], patch.exact ? count : lanes);
+        if constexpr (sized) size[i] = larger_size(size[i], xsimd::abs(values[i] * weight));
       });
     });
     if constexpr (sized) unrolled<n>([&](Index i) WINOPOOL_INLINE { size_of[i] = size[i]; });
   };
   constexpr Index together = 4;
-  for (Index first = 0; first < pixels; first += lanes) {
-    const Index some = std::min(pixels - first, lanes);
-    Index x = 0;
-    for (; x + together <= some; x += together) copy.template operator()<together>(first + x, &largest[x]);
-    for (; x < some; ++x) copy.template operator()<1>(first + x, &largest[x]);
-    if constexpr (sized) {
-      for (; x < lanes; ++x) largest[x] = Vec(0);
-      sizes.raise(first, merge_rows(largest, [](Vec a, Vec b) WINOPOOL_INLINE { return larger_size(a, b); }));
+  Square largest;
+  if constexpr (sized) unrolled<lanes>([&](Index i) WINOPOOL_INLINE { largest[i] = Vec(0); });
+  for (Index y = 0; y < extent.rows; ++y) {
+    for (Index first = 0; first < extent.columns; first += lanes) {
+      const Index some = std::min(extent.columns - first, lanes);
+      const T* const from = source.data + (y * source.step[2] + first * step);
+      Index x = 0;
+      for (; x + together <= some; x += together)
+        copy.template operator()<together>(from + x * step, patch.at(y, first + x), &largest[x]);
+      for (; x < some; ++x) copy.template operator()<1>(from + x * step, patch.at(y, first + x), &largest[x]);
+      if constexpr (sized)
+        sizes.raise(
+            y * PixelSizes::row_stride + first,
+            keep_first(merge_rows(largest, [](Vec a, Vec b) WINOPOOL_INLINE { return larger_size(a, b); }),
+                       some));
     }
   }
 }

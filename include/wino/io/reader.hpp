@@ -32,14 +32,8 @@ class TensorReader final : public Reader {
                sizes.at(region.channels.begin, top + y, left));
         });
     });
-    for (Index y = 0; y < region.y.count; ++y) {
-      const Range filled = rows.contains(y) ? columns : Range{};
-      for (const Range margin : {Range{0, filled.begin}, Range{filled.end, region.x.count}}) {
-        if (!patch.exact) clear_floats(patch.at(y, margin.begin), margin.size() * patch.pixel_stride);
-        for (Index x = margin.begin; patch.exact && x < margin.end; ++x)
-          clear_floats(patch.at(y, x), region.channels.size());
-      }
-    }
+    if (rows.size() < region.y.count || columns.size() < region.x.count)
+      clear_margins(region, rows, columns, patch);
   }
 
   void expect(const Region& region, Lookahead& list) const override { list_memory<L>(grid_, region, list); }
@@ -50,68 +44,68 @@ class TensorReader final : public Reader {
   }
 
  private:
-  /// For a region that lies inside the tensor.
-  void copy(const Region& region, const Patch& patch, const PixelSizes& sizes) const {
-    const Placed<const T> source(grid_, region);
-    const Index channels = region.channels.size();
-    Index rows = region.y.count;
-    Index columns = region.x.count;
-    if (sizes.data == nullptr && patch.rows_adjoin(columns) && source.rows_adjoin(columns))
-      columns *= std::exchange(rows, 1);
-    // The lanes of NCHW run down a lone column, and its pixels are sized afterwards.
-    const bool upright =
-        L == nchw && columns == 1 && rows > 1 && patch.pixel_stride >= round_up(channels, lanes);
-    if (upright)
-      transpose_row({source.data, source.channel_step, source.step[2]}, patch.data, patch.row_stride,
-                    channels, rows, {});
-    for (Index y = 0; y < rows; ++y) {
-      const PixelSizes own = sizes.at(0, y, 0);
-      if (prologue_.empty() && !upright) {
-        copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, own, patch.exact);
-      } else if constexpr (L == nhwc) {
-        operate(source.row(y), patch.at(y, 0), patch.pixel_stride, region, columns, own, patch.exact);
-      } else {
-        if (!upright)
-          copy_row(source.row(y), patch.at(y, 0), patch.pixel_stride, channels, columns, {}, false);
-        operate(Planes<const float>{patch.at(y, 0), 1, patch.pixel_stride}, patch.at(y, 0),
-                patch.pixel_stride, region, columns, own, true);
+  static void clear_margins(const Region& region, Range rows, Range columns, const Patch& patch) {
+    for (Index y = 0; y < region.y.count; ++y) {
+      const Range filled = rows.contains(y) ? columns : Range{};
+      for (const Range margin : {Range{0, filled.begin}, Range{filled.end, region.x.count}}) {
+        if (!patch.exact) clear_floats(patch.at(y, margin.begin), margin.size() * patch.pixel_stride);
+        for (Index x = margin.begin; patch.exact && x < margin.end; ++x)
+          clear_floats(patch.at(y, x), region.channels.size());
       }
     }
   }
 
-  template <Element U>
-  void operate(const Planes<const U>& from, float* to, Index pitch, const Region& region, Index pixels,
-               const PixelSizes& sizes, bool exact) const {
-    (sizes.data != nullptr
-         ? copy_pixels<true, U, Prologue::Part>
-         : copy_pixels<false, U, Prologue::Part>)(from, to, pitch, region.channels.size(), pixels, sizes,
-                                                  prologue_.part(region.image, region.channels.begin), exact);
-  }
-
-  static void copy_row(const Planes<const T>& from, float* to, Index pitch, Index channels, Index pixels,
-                       const PixelSizes& sizes, bool exact) {
-    if constexpr (L == nchw) {
-      transpose_row(from, to, pitch, channels, pixels, sizes);
-    } else if (sizes.data != nullptr) {
-      copy_pixels<true>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, exact);
+  /// For a region that lies inside the tensor.
+  void copy(const Region& region, const Patch& patch, const PixelSizes& sizes) const {
+    const Placed<const T> source(grid_, region);
+    Extent3d extent{region.y.count, region.x.count, region.channels.size()};
+    if (sizes.data == nullptr && patch.rows_adjoin(extent.columns) && source.rows_adjoin(extent.columns))
+      extent.columns *= std::exchange(extent.rows, 1);
+    if constexpr (L == nhwc) {
+      const bool pixels_adjoin =
+          sizes.data == nullptr && source.step[3] == extent.channels && patch.pixel_stride == extent.channels;
+      if (pixels_adjoin && prologue_.is_uniform()) extent.channels *= std::exchange(extent.columns, 1);
+      if (!prologue_.empty()) return operate(source, patch, extent, region, sizes);
+      (sizes.data != nullptr ? copy_pixels<true, T, NoPrologue>
+                             : copy_pixels<false, T, NoPrologue>)(source, patch, extent, sizes, {});
     } else {
-      if (from.pixel_step == channels && pitch == channels) channels *= std::exchange(pixels, 1);
-      copy_pixels<false>(from, to, pitch, channels, pixels, sizes, NoPrologue{}, exact);
+      // The lanes run down a lone column, and its pixels are sized afterwards.
+      const bool upright =
+          extent.columns == 1 && extent.rows > 1 && patch.pixel_stride >= round_up(extent.channels, lanes);
+      const bool at_once = prologue_.empty() && !upright;
+      if (upright)
+        transpose_row({source.data, source.channel_step, source.step[2]}, patch.data, patch.row_stride,
+                      extent.channels, extent.rows, {});
+      for (Index y = 0; y < extent.rows && !upright; ++y)
+        transpose_row(source.row(y), patch.at(y, 0), patch.pixel_stride, extent.channels, extent.columns,
+                      at_once ? sizes.at(0, y, 0) : PixelSizes{});
+      if (!at_once)
+        operate(Placed<const float>(patch.data, 1, {0, 0, patch.row_stride, patch.pixel_stride}),
+                {patch.data, patch.row_stride, patch.pixel_stride, true}, extent, region, sizes);
     }
   }
 
+  template <Element U>
+  void operate(const Placed<const U>& source, const Patch& patch, const Extent3d& extent,
+               const Region& region, const PixelSizes& sizes) const {
+    const auto function =
+        sizes.data != nullptr ? copy_pixels<true, U, Prologue::Part> : copy_pixels<false, U, Prologue::Part>;
+    function(source, patch, extent, sizes, prologue_.part(region.image, region.channels.begin));
+  }
+
   [[gnu::noinline]] static void transpose_row(const Planes<const T> from, float* to, Index pitch,
-                                              Index channels, Index pixels, const PixelSizes sizes) {
-    if constexpr (L == nchw)
-      planes_to_pixels(
-          from, to, pitch, channels, pixels, [&](const Square& square, const Corner& at) WINOPOOL_INLINE {
-            if (sizes.data == nullptr) return;
-            Vec size(0);
-            unrolled<lanes>([&](Index i) WINOPOOL_INLINE {
-              size = larger_size(size, xsimd::abs(square[i] * sizes.channel_weights[at.channel + i]));
-            });
-            sizes.raise(at.pixel, size);
-          });
+                                              Index channels, Index pixels, const PixelSizes sizes)
+    requires(L == nchw)
+  {
+    const auto size_pixels = [&](const Square& square, const Corner& at) WINOPOOL_INLINE {
+      if (sizes.data == nullptr) return;
+      Vec size(0);
+      unrolled<lanes>([&](Index i) WINOPOOL_INLINE {
+        size = larger_size(size, xsimd::abs(square[i] * sizes.channel_weights[at.channel + i]));
+      });
+      sizes.raise(at.pixel, size);
+    };
+    planes_to_pixels(from, to, pitch, channels, pixels, size_pixels);
   }
 
   Grid<const T> grid_;

@@ -60,8 +60,8 @@ class TensorWriter final : public Writer {
   [[nodiscard]] bool reads_output() const { return epilogue_.accumulate || output_.data == residual_.data; }
 
   /// Takes a vector of channels from each of several pixels.
-  void write_row(const float* sums, Index pitch, const Planes<T> to, const Planes<const T> skip,
-                 Range channels, Index pixels) const
+  [[gnu::always_inline]] void write_row(const float* sums, Index pitch, const Planes<T> to,
+                                        const Planes<const T> skip, Range channels, Index pixels) const
     requires(L == nhwc)
   {
     const Epilogue epilogue = epilogue_;  // copies, which the stores cannot alias
@@ -91,8 +91,8 @@ class TensorWriter final : public Writer {
     for (; x < pixels; ++x) write_pixels.template operator()<1>(x);
   }
 
-  void write_row(const float* sums, Index pitch, const Planes<T> to, const Planes<const T> skip,
-                 Range channels, Index pixels) const
+  [[gnu::always_inline]] void write_row(const float* sums, Index pitch, const Planes<T> to,
+                                        const Planes<const T> skip, Range channels, Index pixels) const
     requires(L == nchw)
   {
     const Epilogue epilogue = epilogue_;

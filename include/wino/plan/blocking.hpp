@@ -73,11 +73,12 @@ class Blocking {
   /// Every block streams the weights again. If they come from memory, or the matrices cannot stay in L2
   /// anyway, larger blocks are better, as long as one point's inputs do stay there.
   static Index best_block(const Job& job) {
-    constexpr Index few = 36;
     constexpr Index many = 128;
-    const Index cached = weights_outgrow_cache(job) ? job.weights.point_panels.depth * Index{sizeof(float)}
-                                                    : tile_bytes(job, job.weights.points + 1);
-    return std::clamp<Index>(most_tiles(job), 1, std::clamp(isa.l2_bytes / 2 / cached, few, many));
+    const Index few = job.weights.bytes / job.layer.groups > 2 * isa.l2_bytes ? 36 : 24;
+    const Index wanted = weights_outgrow_cache(job)
+                             ? isa.l2_bytes / 2 / (job.weights.point_panels.depth * Index{sizeof(float)})
+                             : isa.l2_bytes / 4 / tile_bytes(job, job.weights.points + 1);
+    return std::clamp<Index>(most_tiles(job), 1, std::clamp(wanted, few, many));
   }
 
   Index groups_;

@@ -8,7 +8,7 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-// The constants below were fitted to sweeps of every tile on an AMD Zen 3.
+// The constants below were fitted to sweeps of every tile on AMD Zen 3 (AVX2) and Zen 5 (AVX-512).
 
 /// Cycles to multiply `rows` rows, restarting the sums after `terms` terms.
 inline double gemm_cycles(const Panels& panels, double rows, Index terms) {
@@ -30,18 +30,35 @@ inline double gemm_cycles(const Panels& panels, double rows, Index terms) {
 }
 
 /// Cycles for GEMMs that take `compute` cycles on their own, while their weights stream in `passes` times.
+/// The first time they come from memory, since a network's other layers have evicted them.
 inline double streaming_cycles(double compute, Index floats, double passes) {
   constexpr double cache_bytes_per_cycle = 20;
-
   const double bytes = real(floats) * sizeof(float);
-  if (bytes < real(isa.l2_bytes) / 2) return compute;
+  const auto pass = [&](double cycles_per_byte) {
+    const double stream = bytes * cycles_per_byte;
+    return std::max(compute / passes, stream) +
+           0.15 * std::min(compute / passes, stream);  // prefetching hides the rest
+  };
   const double missed = std::clamp(bytes / shared_cache_bytes - 1, 0.0, 1.0);
-  const double stream = passes * bytes * ((1 - missed) / cache_bytes_per_cycle + missed / isa.memory_rate);
-  return std::max(compute, stream) + 0.1 * std::min(compute, stream);  // prefetching hides the rest
+  const double again =
+      bytes < real(isa.l2_bytes) / 2 ? 0 : (1 - missed) / cache_bytes_per_cycle + missed / isa.memory_rate;
+  return pass(1.0 / isa.memory_rate) + (passes - 1) * pass(again);
 }
 
+/// Wider vectors gain less in the transforms, which wait for the caches, than in the GEMM.
+inline constexpr double vector_cost = sizeof(Vec) > 32 ? 1.4 : 1;
 /// Cycles to move one vector into or out of a patch.
-inline constexpr double move_cycles = 2.5;
+inline constexpr double move_cycles = 2.5 * vector_cost;
+
+/// The share of its time that a direct layer keeps by skipping zeros. A layer with a ReLU is taken to follow
+/// one, and so to have half of its inputs 0.
+inline double skipping_share(const Layer& layer) {
+  const auto rectifies = [](const Activation& activation) {
+    return activation.kind == Activation::Kind::clamp && activation.low == 0;
+  };
+  if (!rectifies(layer.activation) && !rectifies(layer.input_activation)) return 1;
+  return std::min(1.0, skipping_cost(0.5, layer.inputs, layer.outputs));
+}
 
 inline double direct_cycles(const Job& job) {
   const Layer& layer = job.layer;
@@ -50,15 +67,18 @@ inline double direct_cycles(const Job& job) {
   const double outputs =
       real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
   const double rows = std::min(outputs, real(box_outputs));
-  const double gemm = outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms);
+  const double gemm =
+      outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms) * skipping_share(layer);
+  const double pixels_read =
+      1.3 * real(job.layer.pieces(1).lattices() * job.layer.pieces(2).lattices());  // for each output
   return streaming_cycles(gemm, matrices * panels.size(), outputs / rows) +
-         outputs * move_cycles * real(2 * layer.all_inputs() + layer.all_outputs()) / lanes;
+         outputs * move_cycles * (pixels_read * real(layer.all_inputs()) + real(layer.all_outputs())) / lanes;
 }
 
 inline double winograd_cycles(const Job& job) {
-  constexpr double transform_cycles = 4;   // for one vector at one point
-  constexpr double point_cycles = 6;       // the bookkeeping at one point of a tile
-  constexpr double multiply_cycles = 100;  // that of one GEMM
+  constexpr double transform_cycles = 4 * vector_cost;  // for one vector at one point
+  constexpr double point_cycles = 6;                    // the bookkeeping at one point of a tile
+  constexpr double multiply_cycles = 100;               // that of one GEMM
   const Layer& layer = job.layer;
   const Blocking blocking(job, 1);
   const Tile& tile = *job.plan.tile;

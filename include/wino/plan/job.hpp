@@ -25,11 +25,17 @@ struct Job {
         batch(input.batch),
         layout(in) {}
 
-  /// Whether the pixels come from memory. Only then does prefetching them pay.
-  [[nodiscard]] bool outgrows_cache() const {
-    const Index pixels = capped_product(batch, axes[0].input * axes[1].input * axes[2].input);
-    return capped_product(pixels, (layer.all_inputs() + layer.all_outputs()) * Index{sizeof(float)}) >
-           shared_cache_bytes;
+  /// Whether prefetching the next pixels pays. For tensors that fit a few times L2, the hardware does as
+  /// well.
+  [[nodiscard]] bool prefetches_pixels() const {
+    const auto floats = [&](Index Axis::* side, Index channels) {
+      return real(batch) * real(axes[0].*side) * real(axes[1].*side) * real(axes[2].*side) * real(channels);
+    };
+    const double bytes =
+        (floats(&Axis::input, layer.all_inputs()) + floats(&Axis::output, layer.all_outputs())) *
+        sizeof(float);
+    const bool scattered = plan.tile && axes[2].dilation > 1;  // listing each pixel is dear
+    return bytes > real(scattered ? shared_cache_bytes : 3 * isa.l2_bytes);
   }
 };
 

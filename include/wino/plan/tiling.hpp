@@ -98,6 +98,14 @@ struct Tiling {
     for (Index i = 0; i < parts; ++i) function(part(strip, share(strip.tiles.size(), parts, i)));
   }
 
+  /// Calls `function(positions, points)` for a strip's tiles that have the same points along x.
+  template <class Function>
+  [[gnu::always_inline]] void for_each_alike(const Strip& strip, const Function& function) const {
+    const Index whole = strip.tiles.size() - (strip.at_right ? 1 : 0);
+    if (whole > 0) function(Range{0, whole}, x.full);
+    if (strip.at_right) function(Range{whole, whole + 1}, x.last);
+  }
+
   [[nodiscard]] const Points& y_points(const Strip& strip) const { return strip.at_bottom ? y.last : y.full; }
   /// These take a tile's position in the strip.
   [[nodiscard]] const Points& x_points(const Strip& strip, Index i) const {

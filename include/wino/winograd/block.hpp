@@ -13,7 +13,13 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 class Block {
  public:
   Block(const Job& job, const Tiling& tiling, const BlockMemory& memory, Index group)
-      : job_(job), tiling_(tiling), tile_(tiling.tile), memory_(memory), group_(group) {}
+      : job_(job),
+        tiling_(tiling),
+        tile_(tiling.tile),
+        memory_(memory),
+        group_(group),
+        pieces_(tile_.pieces()),
+        together_(pieces_together(job, tile_)) {}
 
   void clear() const { *memory_.contents = {}; }
   [[nodiscard]] Index tiles() const { return memory_.contents->tiles; }
@@ -31,7 +37,8 @@ class Block {
 
   /// Without a guard, every tile takes the planned route.
   void transform_inputs(const Reader& reader, const Guard* guard) const {
-    const StripShape shape(job_.layout, job_.layer.inputs * pieces_together(job_, tile_), tile_);
+    const StripShape shape(job_.layout, job_.layer.inputs * together_, tile_);
+    for (Index i = 0; i < pieces_; ++i) memory_.pieces[i] = tile_.piece(i);
     for (const Strip& whole : strips())
       tiling_.split(whole, shape.tiles,
                     [&](const Strip& strip) { transform_strip(reader, strip, shape, guard); });
@@ -41,7 +48,7 @@ class Block {
 
   /// The rows of a point's weights that are not all 0.
   [[nodiscard]] Range terms_at(Index point) const {
-    if (tile_.pieces() == 1) return {0, job_.layer.inputs};
+    if (pieces_ == 1) return {0, job_.layer.inputs};
     const Range pieces = tile_.pieces_at(point < tile_.x.inputs(), point % tile_.x.inputs() == 0);
     return {pieces.begin * job_.layer.inputs, pieces.end * job_.layer.inputs};
   }
@@ -99,7 +106,7 @@ class Block {
   /// A tile's values in the Winograd domain, as lines along x.
   [[nodiscard]] Lines lines(float* matrices, Index row, Index column) const {
     return {matrices + row * memory_.row_stride + column, memory_.point_stride,
-            tile_.x.inputs() * memory_.point_stride};
+            tile_.x.inputs() * memory_.point_stride, memory_.row_stride};
   }
 
   /// Gives each tile on the planned route its row of products. Its inputs lie in the row of its own number.
@@ -120,23 +127,24 @@ class Block {
   void transform_strip(const Reader& reader, const Strip& strip, const StripShape& shape,
                        const Guard* guard) const {
     const Index inputs = job_.layer.inputs;
-    const Index together = pieces_together(job_, tile_);
     const Index count = strip.tiles.size();
     const Points& y_points = tiling_.y_points(strip);
     const Index width = (count - 1) * tile_.x.outputs + tiling_.x_points(strip, count - 1).count();
-    const Index depth = tile_.pieces() * inputs;
+    const Index depth = pieces_ * inputs;
     for (Index column = 0, size = 0; column < depth; column += size) {
-      size = together > 1 ? std::min(together * inputs, depth - column)
-                          : std::min(shape.channels, inputs - column % inputs);
+      size = together_ > 1 ? std::min(together_ * inputs, depth - column)
+                           : std::min(shape.channels, inputs - column % inputs);
       const Patch patch = memory_.patch(size);
       read_columns(reader, strip, {column, column + size}, width, patch, guard);
       if (y_points.count() > 1) transform_input(along_columns(patch, y_points, width));
-      for (Index i = 0; i < count; ++i) {
-        const Lines points = lines(memory_.inputs, strip.tiles.begin + i, column);
+      tiling_.for_each_alike(strip, [&](Range some, const Points& x_points) {
+        const Lines points = lines(memory_.inputs, strip.tiles.begin + some.begin, column);
         transform_input(
-            {along_row(patch, i), points, tiling_.x_points(strip, i), y_points, patch.pixel_stride});
-        if (guard != nullptr) guard->see_points(strip, i, points, patch.pixel_stride, column);
-      }
+            {along_row(patch, some.begin), points, x_points, y_points, patch.pixel_stride, some.size()});
+        if (guard != nullptr)
+          guard->see_points(strip.tiles.begin + some.begin, some.size(), points, y_points, x_points,
+                            {column, column + size});
+      });
     }
     if (guard != nullptr) guard->end(strip);
   }
@@ -150,7 +158,7 @@ class Block {
     for (Index column = columns.begin; column < columns.end;) {
       const Index number = column / inputs;
       const Range channels{column % inputs, std::min(inputs, columns.end - number * inputs)};
-      const Piece3d piece = tile_.piece(number);
+      const Piece3d piece = memory_.pieces[number];
       const Region region{strip.image,
                           {group_ * inputs + channels.begin, group_ * inputs + channels.end},
                           job_.axes[0].start(strip.z) + piece.z.first_tap * job_.axes[0].dilation,
@@ -171,12 +179,12 @@ class Block {
   /// From the products' columns that start at `column`, to the sums of a strip.
   void untransform_strip(const Strip& strip, Index column, const Patch& patch) const {
     const Points& y_points = tiling_.y_points(strip);
-    for (Index i = 0; i < strip.tiles.size(); ++i) {
-      const Points& x_points = tiling_.x_points(strip, i);
-      transform_output({along_row(patch, i), lines(memory_.products, state(strip, i).row, column), x_points,
-                        y_points, patch.pixel_stride},
-                       tiling_.x.yield(x_points));
-    }
+    tiling_.for_each_alike(strip, [&](Range some, const Points& x_points) {  // whose rows are consecutive
+      transform_output(
+          {along_row(patch, some.begin), lines(memory_.products, state(strip, some.begin).row, column),
+           x_points, y_points, patch.pixel_stride, some.size()},
+          tiling_.x.yield(x_points));
+    });
     if (y_points.count() > 1)
       transform_output(along_columns(patch, y_points, strip.x.count), tiling_.y.yield(y_points));
     for (Index i = 0; i < strip.tiles.size(); ++i) {
@@ -191,7 +199,8 @@ class Block {
 
   /// The pixels of a strip's tile i, as lines along x.
   [[nodiscard]] Lines along_row(const Patch& patch, Index i) const {
-    return {patch.at(0, i * tile_.x.outputs), patch.pixel_stride, patch.row_stride};
+    return {patch.at(0, i * tile_.x.outputs), patch.pixel_stride, patch.row_stride,
+            tile_.x.outputs * patch.pixel_stride};
   }
 
   /// A pass along y, in place, with each row of the patch as one value.
@@ -206,6 +215,8 @@ class Block {
   const Tile& tile_;
   const BlockMemory& memory_;
   Index group_;
+  Index pieces_;
+  Index together_;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

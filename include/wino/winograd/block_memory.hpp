@@ -46,8 +46,9 @@ struct BlockContents {
   EdgeOrder edges = {};
 };
 
-/// Floats in a row of a strip's patch. Eight rows nearly fill a 32 KiB L1, and start on different sets.
-inline constexpr Index patch_row_stride = 896;
+/// Floats in a row of a strip's patch. Eight rows of 896 nearly fill a 32 KiB L1, and start on different
+/// sets.
+inline Index patch_row_stride(const Tile& tile) { return 896 * std::max<Index>(8 / tile.y.inputs(), 1); }
 
 /// How many tiles and channels share a patch. Each layout wants long runs along its innermost axis.
 struct StripShape {
@@ -56,7 +57,7 @@ struct StripShape {
 
   StripShape(Layout layout, Index all_channels, const Tile& tile)
       : channels(std::min(round_up(all_channels, lanes), std::max<Index>(layout == nhwc ? 64 : 16, lanes))),
-        tiles((std::min(patch_row_stride / channels, SizeMap::max_width) - tile.x.taps + 1) /
+        tiles((std::min(patch_row_stride(tile) / channels, SizeMap::max_width) - tile.x.taps + 1) /
               tile.x.outputs) {}
 };
 
@@ -67,6 +68,8 @@ struct BlockMemory {
 
   Index row_stride;
   Index point_stride;
+  Index patch_row;
+  Piece3d* pieces;
   BlockContents* contents;
   Strip* strips;
   TileState* states;
@@ -79,20 +82,20 @@ struct BlockMemory {
   BlockMemory(const Layer& layer, const Tile& tile, Index tiles, Products place, Arena& arena)
       : row_stride(row_floats(layer, tile)),
         point_stride(spread(round_up(tiles * row_stride, 16), 2)),
+        patch_row(patch_row_stride(tile)),
+        pieces(arena.take<Piece3d>(tile.pieces())),
         contents(arena.take<BlockContents>(1)),
         strips(arena.take<Strip>(tiles)),
         states(arena.take<TileState>(tiles)),
         row_offsets(arena.take<Index>(tiles)),
-        strip(arena.take<float>(tile.y.inputs() * patch_row_stride)) {
+        strip(arena.take<float>(tile.y.inputs() * patch_row)) {
     const Index before = arena.used();
     products = arena.take<float>((place == Products::kept_apart ? tile.points() : 1) * point_stride);
     inputs = arena.take<float>(tile.points() * point_stride);
     matrix_bytes = arena.used() - before;
   }
 
-  [[nodiscard]] Patch patch(Index channels) const {
-    return {strip, patch_row_stride, round_up(channels, lanes)};
-  }
+  [[nodiscard]] Patch patch(Index channels) const { return {strip, patch_row, round_up(channels, lanes)}; }
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

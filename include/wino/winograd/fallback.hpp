@@ -110,7 +110,7 @@ class Fallback {
     Box shape = box_of(tiling, most_boxes);
     while (shape[0].count > 1 && direct_bytes(job_, shape) > std::ssize(memory_)) --shape[0].count;
     Arena arena(memory_.data());
-    const DirectScratch scratch(job_, shape, 1, arena);
+    DirectScratch scratch(job_, shape, 1, arena);
     const Range groups{group_, group_ + 1};
     Index count = 0;
     const auto compute = [&] {

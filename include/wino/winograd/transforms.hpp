@@ -13,6 +13,7 @@ struct Lines {
   float* data;
   Index step;  ///< along a line
   Index line_step = 0;
+  Index tile_step = 0;
 };
 
 /// Which lines a pass transforms. On the side of the points, both axes are addressed by slot.
@@ -22,6 +23,22 @@ struct Pass {
   Points along;
   Points across = {};
   Index size;  ///< floats in a value, a multiple of `lanes`
+  Index tiles = 1;
+
+  /// Calls `body(pixels, points)` for each vector of each line. It takes copies, which the stores cannot
+  /// alias.
+  template <class Body>
+  [[gnu::always_inline]] static void for_each_vector(const Pass pass, const Body& body) {
+    for (Index tile = 0; tile < pass.tiles; ++tile) {
+      for (Index line = 0; line < pass.across.count(); ++line) {
+        float* pixel = pass.pixels.data + tile * pass.pixels.tile_step + line * pass.pixels.line_step;
+        float* point =
+            pass.points.data + tile * pass.points.tile_step + pass.across.slot(line) * pass.points.line_step;
+        for (const float* const end = pixel + pass.size; pixel < end; pixel += lanes, point += lanes)
+          body(pixel, point);
+      }
+    }
+  }
 };
 
 /// sum + factor * x. The factor is a constant once the caller's loops unroll, so 0 and 1 cost no multiply.
@@ -46,30 +63,28 @@ template <Index pairs>
 void input_pass(const Pass& given) {
   static constexpr CookToom matrices(pairs);
   constexpr Index finite = 2 * pairs + 1;
-  const auto [pixels, points, along, across, size] = given;  // copies, which the stores cannot alias
-  for (Index line = 0; line < across.count(); ++line) {
-    const float* from = pixels.data + line * pixels.line_step;
-    float* to = points.data + across.slot(line) * points.line_step;
-    for (const float* const end = from + size; from < end; from += lanes, to += lanes) {
-      Array<Vec, finite + 1> d;
+  const Lines pixels = given.pixels;
+  const Lines points = given.points;
+  const Points along = given.along;
+  Pass::for_each_vector(given, [&](const float* from, float* to) WINOPOOL_INLINE {
+    Array<Vec, finite + 1> d;
+    WINOPOOL_UNROLL
+    for (Index i = 0; i < finite; ++i) d[i] = load_vec(from + i * pixels.step);
+    if (along.infinity) {
+      d[finite] = load_vec(from + finite * pixels.step);
+      store_vec(to + along.infinity_slot * points.step, apply<pairs>(matrices.all, &d[1]));
+    }
+    store_vec(to, apply<pairs>(matrices.all, &d[0]));
+    if constexpr (pairs > 0) {
       WINOPOOL_UNROLL
-      for (Index i = 0; i < finite; ++i) d[i] = load_vec(from + i * pixels.step);
-      if (along.infinity) {
-        d[finite] = load_vec(from + finite * pixels.step);
-        store_vec(to + along.infinity_slot * points.step, apply<pairs>(matrices.all, &d[1]));
-      }
-      store_vec(to, apply<pairs>(matrices.all, &d[0]));
-      if constexpr (pairs > 0) {
-        WINOPOOL_UNROLL
-        for (Index pair = 0; pair < pairs; ++pair) {
-          const Vec odd = apply<pairs - 1>(matrices.others[pair], &d[1]);
-          const Vec even = apply<pairs - 1>(matrices.others[pair], &d[2]);
-          store_vec(to + (2 * pair + 1) * points.step, add_scaled(even, pair_points[pair], odd));
-          store_vec(to + (2 * pair + 2) * points.step, add_scaled(even, -pair_points[pair], odd));
-        }
+      for (Index pair = 0; pair < pairs; ++pair) {
+        const Vec odd = apply<pairs - 1>(matrices.others[pair], &d[1]);
+        const Vec even = apply<pairs - 1>(matrices.others[pair], &d[2]);
+        store_vec(to + (2 * pair + 1) * points.step, add_scaled(even, pair_points[pair], odd));
+        store_vec(to + (2 * pair + 2) * points.step, add_scaled(even, -pair_points[pair], odd));
       }
     }
-  }
+  });
 }
 
 /// pair_points[pair]^i, as a table so that it folds to a constant.
@@ -98,37 +113,34 @@ inline constexpr auto rescales = [] {
 /// also takes infinity. It may run in place.
 template <Index pairs, bool rescaled>
 void output_pass(const Pass& given, Index outputs) {
-  const auto [pixels, points, along, across, size] = given;
+  const Lines pixels = given.pixels;
+  const Lines points = given.points;
+  const Points along = given.along;
   const Array<float, max_pairs + 1> rescale = rescales[pairs][along.packed_pairs];
-  for (Index line = 0; line < across.count(); ++line) {
-    const float* from = points.data + across.slot(line) * points.line_step;
-    float* to = pixels.data + line * pixels.line_step;
-    for (const float* const end = from + size; from < end; from += lanes, to += lanes) {
-      Array<Vec, 2 * pairs + 1> v;
-      WINOPOOL_UNROLL
-      for (Index i = 0; i <= 2 * pairs; ++i) {
-        v[i] = load_vec(from + i * points.step);
-        if constexpr (rescaled) v[i] *= rescale[(i + 1) / 2];
-      }
-      Array<Array<Vec, 2>, pairs + 1> folded{};
-      WINOPOOL_UNROLL
-      for (Index pair = 0; pair < pairs; ++pair)
-        folded[pair] = {v[2 * pair + 1] + v[2 * pair + 2], v[2 * pair + 1] - v[2 * pair + 2]};
-      WINOPOOL_UNROLL
-      for (Index i = 0; i <= 2 * pairs; ++i) {
-        Vec y = i == 0 ? v[0] + folded[0][0] : folded[0][i % 2];  // the first pair is +1 and -1
-        WINOPOOL_UNROLL
-        for (Index pair = 1; pair < pairs; ++pair)
-          y = add_scaled(y, pair_powers[pair][i], folded[pair][i % 2]);
-        if (i + 1 == outputs) {
-          store_vec(to + i * pixels.step,
-                    along.infinity ? y + load_vec(from + along.infinity_slot * points.step) : y);
-          break;
-        }
-        store_vec(to + i * pixels.step, y);
-      }
+  Pass::for_each_vector(given, [&](float* to, const float* from) WINOPOOL_INLINE {
+    Array<Vec, 2 * pairs + 1> v;
+    WINOPOOL_UNROLL
+    for (Index i = 0; i <= 2 * pairs; ++i) {
+      v[i] = load_vec(from + i * points.step);
+      if constexpr (rescaled) v[i] *= rescale[(i + 1) / 2];
     }
-  }
+    Array<Array<Vec, 2>, pairs + 1> folded{};
+    WINOPOOL_UNROLL
+    for (Index pair = 0; pair < pairs; ++pair)
+      folded[pair] = {v[2 * pair + 1] + v[2 * pair + 2], v[2 * pair + 1] - v[2 * pair + 2]};
+    WINOPOOL_UNROLL
+    for (Index i = 0; i <= 2 * pairs; ++i) {
+      Vec y = i == 0 ? v[0] + folded[0][0] : folded[0][i % 2];  // the first pair is +1 and -1
+      WINOPOOL_UNROLL
+      for (Index pair = 1; pair < pairs; ++pair) y = add_scaled(y, pair_powers[pair][i], folded[pair][i % 2]);
+      if (i + 1 == outputs) {
+        store_vec(to + i * pixels.step,
+                  along.infinity ? y + load_vec(from + along.infinity_slot * points.step) : y);
+        break;
+      }
+      store_vec(to + i * pixels.step, y);
+    }
+  });
 }
 
 inline void transform_input(const Pass& pass) {

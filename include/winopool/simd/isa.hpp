@@ -42,7 +42,7 @@ struct Isa {
 #if XSIMD_WITH_AVX512BW && defined(__AVX512VL__)
 #define WINOPOOL_AVX512 1
 #define WINOPOOL_ISA avx512
-#define WINOPOOL_ISA_ROW "AVX-512", 6, 4, 1 << 20, 6, 1, 1, false, true
+#define WINOPOOL_ISA_ROW "AVX-512", 6, 4, 1 << 20, 8, 1, 1, false, true
 #elif XSIMD_WITH_FMA3_AVX2 && !XSIMD_WITH_AVX512F
 #define WINOPOOL_AVX2 1
 #define WINOPOOL_ISA avx2

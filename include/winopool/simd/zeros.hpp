@@ -9,21 +9,22 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// The skipping kernel needs a load for each FMA, so it breaks even later where FMA pipes outnumber load
-/// ports.
+/// The skipping kernel needs a load for each FMA, so it costs more where FMA pipes outnumber load ports.
+/// Costs are in terms of the dense kernel.
 struct Skipping {
-  int panels;         ///< that one row takes at once, to keep the FMA pipes full
-  double break_even;  ///< the share of zeros from which it is faster
+  int panels;        ///< that one row takes at once, to keep the FMA pipes full
+  double term_cost;  ///< of a term that is not 0
+  double mask_cost;  ///< of finding up to 64 of them, and taking up the sums
 };
 
 #if defined(WINOPOOL_AVX512)
-inline constexpr Skipping skipping{2, 0.3};  // measured on Zen 5
+inline constexpr Skipping skipping{2, 1.17, 10};  // measured on Zen 5
 #elif XSIMD_WITH_SSE2
-inline constexpr Skipping skipping{4, 0.33};  // measured on Zen 3 and Zen 5
+inline constexpr Skipping skipping{4, 1.17, 10};  // the same, with AVX2
 #elif defined(WINOPOOL_SVE)
-inline constexpr Skipping skipping{4, 0.5};
+inline constexpr Skipping skipping{4, 1.5, 10};
 #else
-inline constexpr Skipping skipping{4, 0.5};
+inline constexpr Skipping skipping{4, 1.5, 10};
 #endif
 
 /// Bit i says that `from[i]` is not 0, for up to 64 values. A NaN is not 0.
