@@ -33,7 +33,7 @@ struct Destination {
     const auto place = [=](const Index* offsets, Index i)
                            WINOPOOL_INLINE { return offsets[row + i / width] + column + i % width * lanes; };
     Array<float*, rows> to;
-    unrolled<rows>([&](Index i) WINOPOOL_INLINE { to[i] = output + place(output_rows, i * width); });
+    unrolled<rows>([&](Index i) WINOPOOL_INLINE { to[i] = as_base(output + place(output_rows, i * width)); });
     unrolled<rows * width>([&](Index i)
                                WINOPOOL_INLINE { sums[i] += load_vec(bias + column + i % width * lanes); });
     epilogue->apply(
@@ -97,10 +97,12 @@ class RegisterTile {
   /// Adds one term of one row, from panels that lie `panel_step` apart.
   [[gnu::always_inline]] void add(Index row, float input, const float* weights, Index panel_step) {
     const Packet x = eigen::pset1<Packet>(input);
-    unrolled<width>([&](Index j) WINOPOOL_INLINE {
-      const float* const w =
-          weights + j / isa.gemm_vectors * panel_step + j % isa.gemm_vectors * packet_lanes;
-      sums_[row * width + j] = eigen::pmadd(eigen::ploadu<Packet>(w), x, sums_[row * width + j]);
+    unrolled<width / isa.gemm_vectors>([&](Index panel) WINOPOOL_INLINE {
+      weights = as_base(panel == 0 ? weights : weights + panel_step);
+      unrolled<isa.gemm_vectors>([&](Index j) WINOPOOL_INLINE {
+        Packet& sum = sums_[row * width + panel * isa.gemm_vectors + j];
+        sum = eigen::pmadd(eigen::ploadu<Packet>(weights + j * packet_lanes), x, sum);
+      });
     });
   }
 

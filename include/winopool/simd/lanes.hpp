@@ -34,6 +34,16 @@ using Square = Array<Vec, lanes>;
   return v;
 }
 
+/// For the base of several loads or stores. On Arm, GCC would otherwise give each an offset register of its
+/// own, pair none, and start the loads so early that it spills.
+template <class T>
+[[gnu::always_inline]] inline T* as_base(T* pointer) {
+#if !XSIMD_WITH_SSE2
+  asm volatile("" : "+r"(pointer));
+#endif
+  return pointer;
+}
+
 // `largest` gives the largest in each lane, or NaN if any is.
 #if XSIMD_WITH_SSE2
 /// `at_least` keeps only its first operand's NaN. This makes `v` NaN wherever `a` or `b` is.

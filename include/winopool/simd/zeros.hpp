@@ -21,10 +21,12 @@ struct Skipping {
 inline constexpr Skipping skipping{2, 1.17, 10};  // measured on Zen 5
 #elif XSIMD_WITH_SSE2
 inline constexpr Skipping skipping{4, 1.17, 10};  // the same, with AVX2
-#elif defined(WINOPOOL_SVE)
-inline constexpr Skipping skipping{4, 1.5, 10};
+#elif defined(WINOPOOL_SVE) && defined(EIGEN_ARM64_USE_SVE)
+// Modelled on Neoverse V1 as 1.03 and 5 to 7. The rest allows for L1 misses and a mispredicted branch.
+inline constexpr Skipping skipping{4, 1.15, 10};
 #else
-inline constexpr Skipping skipping{4, 1.5, 10};
+// Modelled as 1.45 and 7 on Neoverse V1, and as 1.14 and 8 on N1. The rest is for a mispredicted branch.
+inline constexpr Skipping skipping{4, 1.45, 11};
 #endif
 
 /// Bit i says that `from[i]` is not 0, for up to 64 values. A NaN is not 0.
