@@ -26,42 +26,61 @@ struct DepthwiseStrip {
   Destination destination;  ///< without an epilogue for plain sums
 };
 
-/// For outputs that lie `stride` pixels apart. Each pixel is loaded once for all the windows that hold it.
-template <Index taps, Index stride>
-void depthwise_kernel(const DepthwiseStrip& given) {
-  const auto [inputs, pixel_step, runs, all_weights, panels, channels, destination] = given;
-  for (Index c = 0; c < channels.size(); c += lanes) {
-    const Index panel = (channels.begin + c) & -panel_width;
-    const Index weight_step = panels.width(panel);
-    const float* const weights = all_weights + panels.offset(panel) + (channels.begin + c - panel);
-    const Index count = has_masks ? std::min(lanes, channels.size() - c) : lanes;
-    Array<Vec, depthwise_outputs> sums;
-    unrolled<depthwise_outputs>([&](Index i) WINOPOOL_INLINE { sums[i] = Vec(0); });
-    for (const TapRun& run : runs) {
-      const std::uint32_t present = run.present;
-      Array<Vec, taps> w;
-      unrolled<taps>([&](Index i)
-                         WINOPOOL_INLINE { w[i] = load_vec(weights + (run.tap + i) * weight_step); });
-      Index pixel = run.pixel + c;
-      WINOPOOL_UNROLL
-      for (Index x = 0; x < (depthwise_outputs - 1) * stride + taps; ++x, pixel += pixel_step) {
-        if ((present >> x & 1) == 0) [[unlikely]]
-          continue;
-        const Vec value = in_register(load_vec(inputs + pixel, count));
-        WINOPOOL_UNROLL
-        for (Index i = 0; i < depthwise_outputs; ++i)
+/// The vectors of channels that share each address and each test for padding, where registers allow.
+inline constexpr Index depthwise_vectors = std::min<Index>(isa.depthwise_vectors, panel_width / lanes);
+
+/// For `width` vectors of one panel, from channel `c` of the strip, and outputs that lie `stride` pixels
+/// apart. Each pixel is loaded once for all the windows that hold it.
+template <Index taps, Index stride, Index width>
+[[gnu::always_inline]] inline void depthwise_channels(const DepthwiseStrip& strip, Index c) {
+  const auto& [inputs, pixel_step, runs, all_weights, panels, channels, destination] = strip;
+  const Index panel = (channels.begin + c) & -panel_width;
+  const Index weight_step = panels.width(panel);
+  const float* const weights = all_weights + panels.offset(panel) + (channels.begin + c - panel);
+  const Index count = has_masks && width == 1 ? std::min(lanes, channels.size() - c) : lanes;
+  Array<Vec, depthwise_outputs * width> sums;
+  unrolled<depthwise_outputs * width>([&](Index i) WINOPOOL_INLINE { sums[i] = Vec(0); });
+  for (const TapRun& run : runs) {
+    const std::uint32_t present = run.present;
+    Array<Vec, taps * width> w;
+    const float* of_tap = weights + run.tap * weight_step;
+    unrolled<taps>([&](Index i) WINOPOOL_INLINE {
+      of_tap = as_base(i == 0 ? of_tap : of_tap + weight_step);
+      unrolled<width>([&](Index j) WINOPOOL_INLINE { w[i * width + j] = load_vec(of_tap + j * lanes); });
+    });
+    Index pixel = run.pixel + c;
+    WINOPOOL_UNROLL
+    for (Index x = 0; x < (depthwise_outputs - 1) * stride + taps; ++x, pixel += pixel_step) {
+      if ((present >> x & 1) == 0) [[unlikely]]
+        continue;
+      const float* const values = as_base(inputs + pixel);
+      unrolled<width>([&](Index j) WINOPOOL_INLINE {
+        const Vec value = in_register(load_vec(values + j * lanes, count));
+        unrolled<depthwise_outputs>([&](Index i) WINOPOOL_INLINE {
           if (const Index tap = x - i * stride; tap >= 0 && tap < taps)
-            sums[i] = xsimd::fma(w[tap], value, sums[i]);
-      }
-    }
-    if (destination.epilogue != nullptr) {
-      destination.template store<depthwise_outputs, 1>(sums, 0, c, count);
-    } else {
-      WINOPOOL_UNROLL
-      for (Index i = depthwise_outputs - 1; i >= 0; --i)
-        store_vec(destination.output + destination.output_rows[i] + c, sums[i]);
+            sums[i * width + j] = xsimd::fma(w[tap * width + j], value, sums[i * width + j]);
+        });
+      });
     }
   }
+  if (destination.epilogue != nullptr)
+    return destination.template store<depthwise_outputs, width>(sums, 0, c, count);
+  WINOPOOL_UNROLL
+  for (Index i = depthwise_outputs - 1; i >= 0; --i) {
+    float* const to = as_base(destination.output + destination.output_rows[i] + c);
+    unrolled<width>([&](Index j) WINOPOOL_INLINE { store_vec(to + j * lanes, sums[i * width + j]); });
+  }
+}
+
+template <Index taps, Index stride>
+void depthwise_kernel(const DepthwiseStrip& given) {
+  const DepthwiseStrip strip = given;  // a copy, which the stores cannot alias
+  constexpr Index step = depthwise_vectors * lanes;
+  Index c = 0;
+  if constexpr (depthwise_vectors > 1)
+    for (; c + step <= strip.channels.size(); c += step)
+      depthwise_channels<taps, stride, depthwise_vectors>(strip, c);
+  for (; c < strip.channels.size(); c += lanes) depthwise_channels<taps, stride, 1>(strip, c);
 }
 
 struct DepthwiseScratch {

@@ -23,10 +23,11 @@ namespace winopool::detail {
 
 struct Isa {
   std::string_view name;
-  int gemm_rows;     ///< the GEMM's register tile: this many rows...
-  int gemm_vectors;  ///< ...by this many vectors of outputs
-  Index l2_bytes;    ///< a core's private cache, on typical processors with this instruction set
-  int memory_rate;   ///< bytes a cycle that one of their cores streams from main memory
+  int gemm_rows;          ///< the GEMM's register tile: this many rows...
+  int gemm_vectors;       ///< ...by this many vectors of outputs
+  int depthwise_vectors;  ///< of channels, for each output of the depthwise kernel
+  Index l2_bytes;         ///< a core's private cache, on typical processors with this instruction set
+  int memory_rate;        ///< bytes a cycle that one of their cores streams from main memory
   // Pooling's. The values for Arm come from the models of Neoverse cores, and the others from Zen 3.
   int strips_at_once;   ///< in a long run: Arm has the registers for two, which saves a sixth
   int long_row_strips;  ///< in an NCHW row that pays for its set-up
@@ -42,26 +43,26 @@ struct Isa {
 #if XSIMD_WITH_AVX512BW && defined(__AVX512VL__)
 #define WINOPOOL_AVX512 1
 #define WINOPOOL_ISA avx512
-#define WINOPOOL_ISA_ROW "AVX-512", 6, 4, 1 << 20, 8, 1, 1, false, true
+#define WINOPOOL_ISA_ROW "AVX-512", 6, 4, 1, 1 << 20, 8, 1, 1, false, true
 #elif XSIMD_WITH_FMA3_AVX2 && !XSIMD_WITH_AVX512F
 #define WINOPOOL_AVX2 1
 #define WINOPOOL_ISA avx2
-#define WINOPOOL_ISA_ROW "AVX2", 6, 2, 512 << 10, 6, 1, 1, false, true
+#define WINOPOOL_ISA_ROW "AVX2", 6, 2, 1, 512 << 10, 6, 1, 1, false, true
 #elif XSIMD_WITH_AVX
 #define WINOPOOL_ISA avx
-#define WINOPOOL_ISA_ROW "AVX", 5, 2, 256 << 10, 6, 1, 1, false, false
+#define WINOPOOL_ISA_ROW "AVX", 5, 2, 1, 256 << 10, 6, 1, 1, false, false
 #elif XSIMD_WITH_SSE2
 #define WINOPOOL_ISA sse
-#define WINOPOOL_ISA_ROW "SSE", 5, 2, 256 << 10, 6, 1, 1, false, false
+#define WINOPOOL_ISA_ROW "SSE", 5, 2, 1, 256 << 10, 6, 1, 1, false, false
 #elif XSIMD_WITH_SVE && __ARM_FEATURE_SVE_BITS > 128
 #define WINOPOOL_SVE 1
 #define WINOPOOL_ISA WINOPOOL_PASTE(sve, __ARM_FEATURE_SVE_BITS)
-#define WINOPOOL_ISA_ROW "SVE", 5, 4, 1 << 20, 8, 2, 1, true, false
+#define WINOPOOL_ISA_ROW "SVE", 5, 4, 2, 1 << 20, 8, 2, 1, true, false
 #elif XSIMD_WITH_NEON64
 // SVE at 128 bits lands here too: NEON is as wide, and has paired loads and by-element FMAs.
 #define WINOPOOL_NEON 1
 #define WINOPOOL_ISA neon
-#define WINOPOOL_ISA_ROW "NEON", 5, 4, 1 << 20, 8, 2, 2, true, false
+#define WINOPOOL_ISA_ROW "NEON", 5, 4, 2, 1 << 20, 8, 2, 2, true, false
 #else
 #error "winopool needs SSE2 or NEON, which a flag has turned off"
 #endif
