@@ -39,6 +39,13 @@ class Activator {
 
   [[nodiscard]] bool clamps() const { return kind_ == Activation::Kind::clamp; }
 
+  /// For one that `clamps()`: a copy in which the compiler can see that.
+  [[nodiscard]] Activator as_clamp() const {
+    Activator copy = *this;
+    copy.kind_ = Activation::Kind::clamp;
+    return copy;
+  }
+
   /// `slopes(i)` gives those of vector i's lanes.
   template <Index n, class Slopes>
   [[gnu::always_inline]] void operator()(Array<Vec, n>& x, const Slopes& slopes) const {

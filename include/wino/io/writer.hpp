@@ -37,8 +37,18 @@ class TensorWriter final : public Writer {
     Index columns = region.x.count;
     if (patch.rows_adjoin(columns) && output.rows_adjoin(columns) && residual.rows_adjoin(columns))
       columns *= std::exchange(rows, 1);
-    for (Index y = 0; y < rows; ++y)
-      write_row(patch.at(y, 0), patch.pixel_stride, output.row(y), residual.row(y), region.channels, columns);
+    const auto write_rows = [&](const Epilogue epilogue) WINOPOOL_INLINE {
+      for (Index y = 0; y < rows; ++y)
+        write_row(epilogue, patch.at(y, 0), patch.pixel_stride, output.row(y), residual.row(y),
+                  region.channels, columns);
+    };
+    // Narrow vectors are too little work to hide the epilogue's choices, so its commonest case has a loop
+    // without any.
+    if constexpr (lanes <= 8)
+      if (epilogue_.activate.clamps() && epilogue_.residual == Epilogue::Residual::none &&
+          !epilogue_.accumulate)
+        return write_rows({epilogue_.activate.as_clamp()});
+    write_rows(epilogue_);
   }
 
   void expect(const Region& region, Lookahead& list) const override {
@@ -60,12 +70,12 @@ class TensorWriter final : public Writer {
   [[nodiscard]] bool reads_output() const { return epilogue_.accumulate || output_.data == residual_.data; }
 
   /// Takes a vector of channels from each of several pixels.
-  [[gnu::always_inline]] void write_row(const float* sums, Index pitch, const Planes<T> to,
-                                        const Planes<const T> skip, Range channels, Index pixels) const
+  [[gnu::always_inline]] void write_row(const Epilogue& epilogue, const float* sums, Index pitch,
+                                        const Planes<T> to, const Planes<const T> skip, Range channels,
+                                        Index pixels) const
     requires(L == nhwc)
   {
-    const Epilogue epilogue = epilogue_;  // copies, which the stores cannot alias
-    const float* const bias = bias_ + channels.begin;
+    const float* const bias = bias_ + channels.begin;  // copies, which the stores cannot alias
     const float* const slopes = slopes_ + channels.begin;
     const bool may_overlap = !reads_output();
     const auto write_pixels = [&]<Index n>(Index x) WINOPOOL_INLINE {
@@ -91,18 +101,19 @@ class TensorWriter final : public Writer {
     for (; x < pixels; ++x) write_pixels.template operator()<1>(x);
   }
 
-  [[gnu::always_inline]] void write_row(const float* sums, Index pitch, const Planes<T> to,
-                                        const Planes<const T> skip, Range channels, Index pixels) const
+  [[gnu::always_inline]] void write_row(const Epilogue& epilogue, const float* sums, Index pitch,
+                                        const Planes<T> to, const Planes<const T> skip, Range channels,
+                                        Index pixels) const
     requires(L == nchw)
   {
-    const Epilogue epilogue = epilogue_;
     const float* const bias = bias_ + channels.begin;
     const float* const slopes = slopes_ + channels.begin;
     pixels_to_planes(
         sums, pitch, to, channels.size(), pixels, !reads_output(),
         [&](Square& square, const Corner& at) WINOPOOL_INLINE {
           unrolled<lanes>([&](Index i) WINOPOOL_INLINE { square[i] += Vec(bias[at.channel + i]); });
-          const Square residual = skip.data != nullptr ? load_planes(skip, at) : square;
+          const Square residual =
+              epilogue.residual != Epilogue::Residual::none ? load_planes(skip, at) : square;
           const Square old = epilogue.accumulate
                                  ? load_planes(Planes<const T>{to.data, to.plane_step, to.pixel_step}, at)
                                  : square;

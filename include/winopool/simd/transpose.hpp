@@ -114,7 +114,12 @@ template <Index width = lanes, class Body>
                                                    const Body& body) {
   const Index last_start = may_overlap ? std::max<Index>(pixels - lanes, 0) : pixels;
   for (Index channel = (channels - 1) / width * width; channel >= 0; channel -= width) {
-    for (Index next = 0; next < pixels; next += lanes) {
+    Index next = 0;
+    // Small squares are too little work to hide the tests for ragged ones, so whole ones have their own loop.
+    if constexpr (lanes <= 4)
+      for (; channel + width <= channels && next + lanes <= pixels; next += lanes)
+        body(Corner{channel, width, next, lanes});
+    for (; next < pixels; next += lanes) {
       const Index pixel = std::min(next, last_start);
       body(Corner{channel, std::min(width, channels - channel), pixel, std::min(lanes, pixels - pixel)});
     }
