@@ -1,5 +1,5 @@
 // A QEMU plugin that counts how often each block of code runs between two calls of getppid(), which serve as
-// marks. It writes "executions hex-bytes" for each to the file that its argument `out` names.
+// marks. It writes "executions address hex-bytes" for each to the file that its argument `out` names.
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +13,7 @@ void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_
 void qemu_plugin_register_vcpu_tb_exec_inline(struct tb*, int operation, void* counter, uint64_t amount);
 void qemu_plugin_register_vcpu_syscall_ret_cb(uint64_t id, OnSyscall* callback);
 size_t qemu_plugin_tb_n_insns(const struct tb*);
+uint64_t qemu_plugin_tb_vaddr(const struct tb*);
 struct insn* qemu_plugin_tb_get_insn(const struct tb*, size_t index);
 const void* qemu_plugin_insn_data(const struct insn*);
 int qemu_plugin_version = 1;
@@ -22,6 +23,7 @@ enum { inline_add = 0, aarch64_getppid = 173, instruction_bytes = 4 };
 struct Block {
   struct Block* next;
   uint64_t executions;
+  uint64_t address;
   size_t size;
   unsigned char code[];
 };
@@ -33,7 +35,8 @@ static int marks;
 static void on_translation(uint64_t id, struct tb* tb) {
   const size_t count = qemu_plugin_tb_n_insns(tb);
   struct Block* block = malloc(sizeof *block + count * instruction_bytes);
-  *block = (struct Block){.next = blocks, .size = count * instruction_bytes};
+  *block =
+      (struct Block){.next = blocks, .address = qemu_plugin_tb_vaddr(tb), .size = count * instruction_bytes};
   for (size_t i = 0; i < count; ++i)
     memcpy(block->code + i * instruction_bytes, qemu_plugin_insn_data(qemu_plugin_tb_get_insn(tb, i)),
            instruction_bytes);
@@ -42,7 +45,7 @@ static void on_translation(uint64_t id, struct tb* tb) {
 }
 
 static void write_block(const struct Block* block) {
-  fprintf(out, "%" PRIu64 " ", block->executions);
+  fprintf(out, "%" PRIu64 " %" PRIu64 " ", block->executions, block->address);
   for (size_t i = 0; i < block->size; ++i) fprintf(out, "%02x", block->code[i]);
   fputc('\n', out);
 }

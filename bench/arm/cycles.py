@@ -15,6 +15,7 @@ from pathlib import Path
 
 Counts = Counter[str]  # executions, by a block's machine code in hex
 WORD = 8  # hex digits in an instruction
+PAGE = 4096  # bytes
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,24 @@ def run(command: Sequence[str | Path], stdin: str = "") -> str:
     return done.stdout
 
 
+def falls_through(code: str) -> bool:
+    """Whether the last instruction is outside the encodings of branches and system instructions."""
+    return int.from_bytes(bytes.fromhex(code[-WORD:]), "little") >> 26 & 0b111 != 0b101
+
+
 def read_counts(log: Path) -> Counts:
-    counts: Counts = Counter()
-    for line in log.read_text().splitlines():
-        executions, code = line.split()
-        counts[code] += int(executions)
-    if not counts:
+    """QEMU cuts a block at the end of a page. Its parts are joined, or cycles would depend on the linker."""
+    rows = [line.split() for line in log.read_text().splitlines()]
+    if not rows:
         sys.exit(f"{log} is empty: the program ran nothing between two marks")
-    return counts
+    code_at = {int(address): code for _, address, code in rows}
+    counts: Counts = Counter()
+    for executions, address, code in rows:
+        end = int(address) + len(code) // 2
+        rest = code_at.get(end, "") if end % PAGE == 0 and falls_through(code) else ""
+        counts[code + rest] += int(executions)
+        counts[rest] -= int(executions)
+    return +counts
 
 
 def words(code: str) -> list[str]:
