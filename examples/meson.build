@@ -34,11 +34,11 @@ program = executable(
   link_with: program_interface,
 )
 
-# ResNet-18 reads photos through stb and libexif, and is left out without them.
+# The ResNet example reads photos through stb and libexif, and is left out without them.
 stb = cpp.find_library('stb', has_headers: ['stb/stb_image.h', 'stb/stb_image_resize.h'], required: false)
 exif = cpp.find_library('exif', has_headers: 'libexif/exif-data.h', required: false)
 has_resnet = stb.found() and exif.found()
-summary('ResNet-18, which needs stb and libexif', has_resnet, bool_yn: true)
+summary('The ResNet example, which needs stb and libexif', has_resnet, bool_yn: true)
 if has_resnet
   resnet_interface = static_library(
     'resnet_interface',

@@ -23,6 +23,8 @@ class Checkpoint {
  public:
   explicit Checkpoint(safetensors::Tensors tensors) : tensors_(std::move(tensors)) {}
 
+  [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
+
   /// A convolution with the batch norm after it folded in: (conv(x) - mean) / sqrt(variance) * gain + bias.
   Parameters folded(const std::string& conv, const std::string& norm, std::size_t outputs, std::size_t inputs,
                     std::size_t kernel) {
@@ -56,7 +58,7 @@ class Checkpoint {
 
  private:
   [[noreturn]] static void refuse(const std::string& why) {
-    throw std::runtime_error("it is not a ResNet-18: " + why);
+    throw std::runtime_error("it is neither a ResNet-18 nor a ResNet-50: " + why);
   }
 
   static wp::FilterShape square(std::size_t outputs, std::size_t inputs, std::size_t kernel) {
@@ -70,7 +72,7 @@ class Checkpoint {
   }
 
   [[nodiscard]] std::vector<float> values(const std::string& name) const {
-    if (!tensors_.contains(name)) refuse("it has no tensor " + name);
+    if (!has(name)) refuse("it has no tensor " + name);
     return to_floats(name, tensors_.at(name));
   }
 

@@ -7,11 +7,13 @@ namespace resnet {
 
 Flags parse_flags(int argc, char** argv) {
   Flags flags;
-  CLI::App app("Classifies an image with ResNet-18, running every layer through winopool.", "resnet");
+  CLI::App app("Classifies an image with ResNet-18 or ResNet-50, running every layer through winopool.",
+               "resnet");
   const auto add_file = [&](const char* name, std::string& path, const char* help) {
     return app.add_option(name, path, help)->type_name("FILE");
   };
-  add_file("model", flags.model, "model.safetensors of timm/resnet18.a1_in1k")->required();
+  add_file("model", flags.model, "model.safetensors of timm/resnet18.a1_in1k or timm/resnet50.a1_in1k")
+      ->required();
   add_file("image", flags.image, "A JPEG, a PNG, or a preprocessed .npy of shape (1, 3, H, W)")->required();
   add_file("--labels", flags.labels, "The classes' names, one on each line");
   add_file("--save-input", flags.save_input, "Write the preprocessed image as .npy");

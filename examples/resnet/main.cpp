@@ -1,4 +1,4 @@
-// Classifies an image with ResNet-18, and prints the likeliest classes and the time of each layer.
+// Classifies an image with a ResNet, and prints the likeliest classes and the time of each layer.
 #include <cstdio>
 #include <numeric>
 
@@ -78,6 +78,10 @@ void classify(const Flags& flags) {
   Network<T> network = load(flags.model, [&](const std::string& file) {
     return Network<T>(Checkpoint(safetensors::parse(file)), shape, flags.threads);
   });
+  std::vector<std::string> labels;
+  if (!flags.labels.empty())
+    labels =
+        load(flags.labels, [&](const std::string& text) { return parse_labels(text, network.classes()); });
 
   network.set_input(tools::to_tensor<float, wp::nchw>(input.values, shape));
   const std::vector<double> times = run(network.layers(), flags.repeat);
@@ -86,9 +90,6 @@ void classify(const Flags& flags) {
     throw std::runtime_error("the logits are not finite: the model or the input holds a NaN, or overflows " +
                              flags.dtype);
 
-  std::vector<std::string> labels;
-  if (!flags.labels.empty())
-    labels = load(flags.labels, [&](const std::string& text) { return parse_labels(text, logits.size()); });
   program::Outputs outputs;
   if (!flags.save_input.empty()) outputs.add(flags.save_input, npy::serialise(input));
   if (!flags.save_logits.empty())

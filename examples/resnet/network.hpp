@@ -1,4 +1,5 @@
-// ResNet-18 as a list of winopool calls. Building it plans every layer, so that running it allocates nothing.
+// ResNet-18 or ResNet-50 as a list of winopool calls. Building it plans every layer, so that running it
+// allocates nothing.
 #pragma once
 
 #include <array>
@@ -20,25 +21,47 @@ struct Layer {
   std::function<void()> run;
 };
 
+/// One convolution of a residual block.
+struct Step {
+  std::size_t kernel;
+  std::size_t expansion = 1;  ///< its channels over the stage's width
+  bool takes_stride = false;
+};
+
+struct Architecture {
+  std::vector<Step> block;
+  std::array<int, 4> blocks_in_stage;
+};
+
+/// Only ResNet-50 has a third convolution in a block.
+inline Architecture architecture_of(const Checkpoint& checkpoint) {
+  if (checkpoint.has("layer1.0.conv3.weight"))
+    return {{{.kernel = 1}, {.kernel = 3, .takes_stride = true}, {.kernel = 1, .expansion = 4}},
+            {3, 4, 6, 3}};
+  return {{{.kernel = 3, .takes_stride = true}, {.kernel = 3}}, {2, 2, 2, 2}};
+}
+
 template <class T>
 class Network {
  public:
   Network(Checkpoint checkpoint, const wp::Shape& input, int threads) : threads_(threads), input_(input) {
-    // The first layer's output is the largest, once the image is rounded up to the network's stride of 32.
+    // No output is larger than the first layer's, once the image is rounded up to the network's stride of 32.
     const wp::Shape largest{1, 64, {(input.spatial[0] + 31) / 32 * 16, (input.spatial[1] + 31) / 32 * 16}};
     for (Tensor& buffer : buffers_) buffer = Tensor(largest);
 
     View x = add_conv("conv1", checkpoint.folded("conv1", "bn1", 64, 3, 7), input_, buffers_[0],
                       {.stride = 2, .padding = 3, .activation = wp::relu()});
     x = add_pool("maxpool", x, {.kind = wp::PoolKind::max, .kernel = 3, .stride = 2, .padding = 1});
-    for (int stage = 1; stage <= 4; ++stage) {
-      const std::string name = "layer" + std::to_string(stage);
-      x = add_block(checkpoint, name + ".0.", x, 32U << stage);
-      x = add_block(checkpoint, name + ".1.", x, 32U << stage);
+    const Architecture architecture = architecture_of(checkpoint);
+    for (std::size_t stage = 1; const int blocks : architecture.blocks_in_stage) {
+      for (int i = 0; i < blocks; ++i)
+        x = add_block(checkpoint, "layer" + std::to_string(stage) + "." + std::to_string(i) + ".",
+                      architecture.block, x, 32U << stage, /*stride=*/stage > 1 && i == 0 ? 2 : 1);
+      ++stage;
     }
     x = add_pool("global_pool", x, {.kind = wp::PoolKind::avg_exclude_pad, .adaptive = 1});
 
-    const Parameters classifier = checkpoint.linear("fc", 512);
+    const Parameters classifier = checkpoint.linear("fc", channels(x));
     logits_ = Tensor({1, classifier.shape.outputs, {1, 1}});
     add_conv("fc", classifier, x, logits_, {});
     checkpoint.require_all_taken();
@@ -46,6 +69,8 @@ class Network {
   // The layers point into this object.
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
+
+  [[nodiscard]] std::size_t classes() const { return static_cast<std::size_t>(logits_.shape().channels); }
 
   /// To classify an image, set it, run the layers in order, and read the logits.
   void set_input(const Image& image) { wp::convert(image.view(), input_.view()); }
@@ -56,19 +81,29 @@ class Network {
   using Tensor = wp::Tensor<T, wp::nhwc>;
   using View = wp::View<T, wp::nhwc>;
 
-  /// relu(conv2(relu(conv1(x))) + shortcut(x)). A block that adds channels also halves the height and width.
-  View add_block(Checkpoint& checkpoint, const std::string& name, View x, std::size_t channels) {
-    const auto inputs = static_cast<std::size_t>(x.shape().channels);
-    const int stride = channels == inputs ? 1 : 2;
-    const View hidden =
-        add_conv(name + "conv1", checkpoint.folded(name + "conv1", name + "bn1", channels, inputs, 3), x,
-                 spare(x), {.stride = stride, .padding = 1, .activation = wp::relu()});
-    if (stride == 2)
+  static std::size_t channels(const View& x) { return static_cast<std::size_t>(x.shape().channels); }
+
+  /// A chain of convolutions, each with a ReLU. The last adds the shortcut first, and overwrites it.
+  View add_block(Checkpoint& checkpoint, const std::string& name, const std::vector<Step>& steps, View x,
+                 std::size_t width, int stride) {
+    const auto add_step = [&](std::size_t i, View input, View memory, View residual) {
+      const Step& step = steps[i];
+      const std::string conv = name + "conv" + std::to_string(i + 1);
+      const Parameters parameters = checkpoint.folded(conv, name + "bn" + std::to_string(i + 1),
+                                                      width * step.expansion, channels(input), step.kernel);
+      return add_conv(conv, parameters, input, memory,
+                      {.stride = step.takes_stride ? stride : 1,
+                       .padding = wp::Index(step.kernel / 2),
+                       .activation = wp::relu()},
+                      residual);
+    };
+    View hidden = x;
+    for (std::size_t i = 0; i + 1 < steps.size(); ++i) hidden = add_step(i, hidden, spare(x, hidden), {});
+    if (const std::size_t outputs = width * steps.back().expansion; outputs != channels(x))
       x = add_conv(name + "downsample",
-                   checkpoint.folded(name + "downsample.0", name + "downsample.1", channels, inputs, 1), x,
-                   spare(x, hidden), {.stride = 2});
-    return add_conv(name + "conv2", checkpoint.folded(name + "conv2", name + "bn2", channels, channels, 3),
-                    hidden, x, {.padding = 1, .activation = wp::relu()}, /*residual=*/x);
+                   checkpoint.folded(name + "downsample.0", name + "downsample.1", outputs, channels(x), 1),
+                   x, spare(x, hidden), {.stride = stride});
+    return add_step(steps.size() - 1, hidden, x, /*residual=*/x);
   }
 
   /// The output goes to the start of `memory`.

@@ -1,4 +1,4 @@
-// From an image file to the network's input, as timm prepares it for resnet18.a1_in1k.
+// From an image file to the network's input, as timm prepares it for its a1_in1k ResNets.
 #pragma once
 
 #include <string_view>

@@ -1,4 +1,4 @@
-"""A ResNet-18 of seeded random weights, its file, and a plain f64 evaluation of it."""
+"""A ResNet-18 or ResNet-50 of seeded random weights, its file, and a plain f64 evaluation of it."""
 
 import json
 import struct
@@ -12,10 +12,11 @@ Tensor = NDArray[Any]
 Model = dict[str, Tensor]
 
 CLASSES = 10
+BLOCKS = {18: [2, 2, 2, 2], 50: [3, 4, 6, 3]}
 
 
-def random_model() -> Model:
-    random = np.random.default_rng(18)
+def random_model(depth: int = 18) -> Model:
+    random = np.random.default_rng(depth)
     model: Model = {}
 
     def normal(*shape: int) -> Tensor:
@@ -32,14 +33,18 @@ def random_model() -> Model:
 
     add("conv1", "bn1", 64, 3, 7)
     inputs = 64
-    for stage, channels in enumerate([64, 128, 256, 512], start=1):
-        for block in f"layer{stage}.0", f"layer{stage}.1":
-            add(f"{block}.conv1", f"{block}.bn1", channels, inputs, 3)
-            add(f"{block}.conv2", f"{block}.bn2", channels, channels, 3)
+    for stage, blocks in enumerate(BLOCKS[depth], start=1):
+        width = 32 << stage
+        channels = width if depth == 18 else 4 * width
+        for block in (f"layer{stage}.{i}" for i in range(blocks)):
+            add(f"{block}.conv1", f"{block}.bn1", width, inputs, 3 if depth == 18 else 1)
+            add(f"{block}.conv2", f"{block}.bn2", width, width, 3)
+            if depth == 50:
+                add(f"{block}.conv3", f"{block}.bn3", channels, width, 1)
             if inputs != channels:
                 add(f"{block}.downsample.0", f"{block}.downsample.1", channels, inputs, 1)
             inputs = channels
-    return model | {"fc.weight": normal(CLASSES, 512) / 30, "fc.bias": normal(CLASSES)}
+    return model | {"fc.weight": normal(CLASSES, inputs) / 30, "fc.bias": normal(CLASSES)}
 
 
 def safetensors(model: Model) -> bytes:
@@ -78,9 +83,13 @@ def logits(model: Model, image: Tensor) -> Tensor:
 
     x = layer(image[0].astype(np.float64), "conv1", "bn1", 2).clip(0)
     x = windows(x, 3, 2).max(axis=(3, 4))  # after a ReLU, zero padding changes no maximum
-    for block in (f"layer{stage}.{i}" for stage in range(1, 5) for i in range(2)):
-        stride = 2 if f"{block}.downsample.0.weight" in model else 1
-        shortcut = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if stride == 2 else x
-        hidden = layer(x, f"{block}.conv1", f"{block}.bn1", stride).clip(0)
-        x = (layer(hidden, f"{block}.conv2", f"{block}.bn2", 1) + shortcut).clip(0)
+    for block in (name.removesuffix(".conv1.weight") for name in model if name.endswith(".conv1.weight")):
+        stride = 2 if block in ("layer2.0", "layer3.0", "layer4.0") else 1
+        shortcut = x
+        if f"{block}.downsample.0.weight" in model:
+            shortcut = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        *strides, last = [1, stride, 1] if f"{block}.conv3.weight" in model else [stride, 1]
+        for i, step in enumerate(strides, start=1):
+            x = layer(x, f"{block}.conv{i}", f"{block}.bn{i}", step).clip(0)
+        x = (layer(x, f"{block}.conv{i + 1}", f"{block}.bn{i + 1}", last) + shortcut).clip(0)
     return np.asarray(model["fc.weight"] @ x.mean(axis=(1, 2)) + model["fc.bias"])

@@ -1,4 +1,4 @@
-"""The ResNet-18 example, on random weights and on photos that Pillow writes."""
+"""The ResNet example, on random weights and on photos that Pillow writes."""
 
 import os
 import re
@@ -50,6 +50,23 @@ def test_logits(resnet: Program, model: Model, weights: Path, dtype: str, bound:
     x = saved("x", 1, 3, 75, 98)
     resnet.run(f"{weights} x.npy --dtype {dtype} --save-logits y.npy")
     assert error(logits(model, x)) < bound
+
+
+def test_resnet_50(resnet: Program) -> None:
+    model = random_model(50)
+    Path("other.safetensors").write_bytes(safetensors(model))
+    x = saved("x", 1, 3, 64, 75)
+    output = resnet.run("other.safetensors x.npy --threads 2 --save-logits y.npy")
+    assert error(logits(model, x)) < 1e-5
+    assert output.count(" ms") == 57  # 54 convolutions, 2 poolings and the total
+
+
+def test_refuses_labels_before_it_runs(resnet: Program, weights: Path) -> None:
+    np.save("x", np.full((1, 3, 8, 8), np.nan, np.float32))
+    assert "logits are not finite" in resnet.refusal(f"{weights} x.npy")
+    Path("labels.txt").write_text("cat\ndog\n")
+    assert "2 lines, but the model has 10" in resnet.refusal(f"{weights} x.npy --labels labels.txt")
+    assert "cannot read missing.txt" in resnet.refusal(f"{weights} x.npy --labels missing.txt")
 
 
 def test_threads_and_repeats_change_no_bit(resnet: Program, weights: Path) -> None:
@@ -123,7 +140,8 @@ def test_turns_a_photo_upright(resnet: Program, weights: Path, name: str, orient
     [
         ("layer1.2.conv1.weight", np.zeros(1, np.float32), "an extra tensor, layer1.2.conv1.weight"),
         ("conv1.weight", np.zeros((64, 3, 3, 3), np.float32), "shape (64, 3, 3, 3), not (64, 3, 7, 7)"),
-        ("bn1.bias", None, "not a ResNet-18: it has no tensor bn1.bias"),
+        ("layer1.0.conv3.weight", np.zeros(1, np.float32), "shape (64, 64, 3, 3), not (64, 64, 1, 1)"),
+        ("bn1.bias", None, "nor a ResNet-50: it has no tensor bn1.bias"),
         ("bn1.bias", np.zeros(64, np.int64), "bn1.bias has type I64"),
         ("bn1.running_var", np.full(64, -1, np.float32), "not finite"),
     ],
@@ -157,7 +175,7 @@ def test_refuses_a_damaged_model(resnet: Program) -> None:
         assert f"cannot read bad: {reason}" in resnet.refusal("bad x.npy")
 
 
-def test_refuses_a_bad_image_or_labels(resnet: Program, weights: Path) -> None:
+def test_refuses_a_bad_image(resnet: Program, weights: Path) -> None:
     assert "cannot read missing.jpg: No such file" in resnet.refusal(f"{weights} missing.jpg")
     for name in "cut.jpg", "cut.png":
         photo(64, 64).save(name)
@@ -168,6 +186,3 @@ def test_refuses_a_bad_image_or_labels(resnet: Program, weights: Path) -> None:
     assert "but a safetensors file" in resnet.refusal(f"{weights} {weights}")
     saved("nhwc", 1, 8, 8, 3)
     assert "(1, 3, height, width)" in resnet.refusal(f"{weights} nhwc.npy")
-    saved("x", 1, 3, 8, 8)
-    Path("labels.txt").write_text("cat\ndog\n")
-    assert "2 lines, but the model has 10" in resnet.refusal(f"{weights} x.npy --labels labels.txt")
