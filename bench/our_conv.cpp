@@ -8,11 +8,8 @@ namespace bench {
 namespace {
 
 wp::ConvOptions options_of(const Layer& layer, const Settings& settings) {
-  using enum wp::PaddingMode;
   wp::ConvOptions options = layer.options();
-  options.padding_mode = tools::choose<wp::PaddingMode>(
-      "--padding-mode", settings.padding_mode,
-      {{"zeros", zeros}, {"reflect", reflect}, {"replicate", replicate}, {"circular", circular}});
+  options.padding_mode = tools::to_padding_mode(settings.padding_mode);
   options.input_activation = tools::to_activation("--input-activation", settings.input_activation);
   options.typical_input = layer.input;
   options.algorithm = tools::to_algorithm(settings.algorithm);

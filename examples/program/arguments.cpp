@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "tools/common/activation.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/pool.hpp"
 #include "tools/common/text.hpp"
@@ -65,27 +66,9 @@ wp::Padding to_padding(const std::string& text, wp::Index rank) {
 }
 
 wp::Activation to_activation(const std::string& flag, const std::string& text, const Channels& channels) {
-  const std::vector<std::string> parts = tools::split(text, ':');
-  const auto number = [&](std::size_t i) { return tools::to_number<float>(flag, parts[i]); };
-  if (parts[0] == "leaky-relu" && parts.size() == 2) return wp::leaky_relu(number(1));
-  if (parts[0] == "clamp" && parts.size() == 3) return wp::clamp(number(1), number(2));
   if (text.starts_with("prelu:"))
     return wp::prelu(read_per_channel("prelu", text.substr(text.find(':') + 1), channels));
-  if (text == "none") return {};
-  if (text == "relu") return wp::relu();
-  if (text == "sigmoid") return wp::sigmoid();
-  if (text == "tanh") return wp::tanh();
-  if (text == "silu") return wp::silu();
-  if (text == "hard-swish") return wp::hard_swish();
-  if (text == "gelu") return wp::gelu();
-  throw std::invalid_argument(flag + " '" + text + "' is not one of those that --help lists");
-}
-
-wp::PaddingMode to_padding_mode(const std::string& name) {
-  using enum wp::PaddingMode;
-  return tools::choose<wp::PaddingMode>(
-      "--padding-mode", name,
-      {{"zeros", zeros}, {"reflect", reflect}, {"replicate", replicate}, {"circular", circular}});
+  return tools::to_activation(flag, text, ", prelu:FILE");
 }
 
 /// Weights have the axes of an NCHW tensor: filters, then a group's channels, then the kernel. A transposed
@@ -121,7 +104,7 @@ wp::FilterShape to_filter_shape(const Source& weights, const ConvFlags& flags) {
 wp::ConvOptions layer_options(const Flags& flags, const wp::FilterShape& filters, const wp::Shape& input) {
   return {.stride = to_extents("--stride", flags.stride.empty() ? "1" : flags.stride),
           .padding = to_padding(flags.padding, filters.kernel.size()),
-          .padding_mode = to_padding_mode(flags.conv.padding_mode),
+          .padding_mode = tools::to_padding_mode(flags.conv.padding_mode),
           .output_padding = to_extents("--output-padding", flags.conv.output_padding),
           .dilation = to_extents("--dilation", flags.dilation),
           .groups = flags.conv.groups,

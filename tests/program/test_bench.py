@@ -57,7 +57,8 @@ def test_every_kind_of_input_passes_the_check(bench: Program, kind: str, layout:
 def test_sweep_tries_only_what_applies(bench: Program) -> None:
     square, strided = results(bench, CONV, "--mode sweep --group a")
     assert all(choice in square["forced"] for choice in ("direct=", "2x2=", "4x6=", "6x6="))
-    assert strided["forced"] == "direct=1.00"
+    assert all(choice in strided["forced"] for choice in ("direct=", "2=", "6="))
+    assert "x" not in strided["forced"]  # a 1-D layer has no 2-D tile
 
 
 def test_setup_obeys_a_forced_tile(bench: Program) -> None:

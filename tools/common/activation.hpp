@@ -9,8 +9,10 @@
 
 namespace tools {
 
-/// From such as "relu" or "clamp:0:6". `what` names the text in the error.
-inline winopool::Activation to_activation(const std::string& what, const std::string& text) {
+/// From such as "relu" or "clamp:0:6". `what` names the text in the error, and `others` continues the
+/// error's list with those that the caller reads itself.
+inline winopool::Activation to_activation(const std::string& what, const std::string& text,
+                                          const std::string& others = "") {
   const std::vector<std::string> parts = split(text, ':');
   const auto number = [&](std::size_t i) { return to_number<float>(what, parts[i]); };
   if (parts[0] == "leaky-relu" && parts.size() == 2) return winopool::leaky_relu(number(1));
@@ -24,7 +26,8 @@ inline winopool::Activation to_activation(const std::string& what, const std::st
   if (text == "gelu") return winopool::gelu();
   throw std::invalid_argument(what + " is '" + text +
                               "', but must be one of none, relu, clamp:LOW:HIGH, leaky-relu:SLOPE, sigmoid, "
-                              "tanh, silu, hard-swish, gelu");
+                              "tanh, silu, hard-swish, gelu" +
+                              others);
 }
 
 }  // namespace tools

@@ -30,6 +30,13 @@ inline winopool::Algorithm to_algorithm(std::string_view name) {
                                      {{"auto", automatic}, {"winograd", winograd}, {"direct", direct}});
 }
 
+inline winopool::PaddingMode to_padding_mode(std::string_view name) {
+  using enum winopool::PaddingMode;
+  return choose<winopool::PaddingMode>(
+      "--padding-mode", name,
+      {{"zeros", zeros}, {"reflect", reflect}, {"replicate", replicate}, {"circular", circular}});
+}
+
 inline winopool::PoolKind to_pool_kind(std::string_view name) {
   using enum winopool::PoolKind;
   return choose<winopool::PoolKind>(
