@@ -5,8 +5,13 @@ onednn = cpp.find_library(
 )
 summary('oneDNN in the benchmark', onednn.found(), bool_yn: true)
 
-# Debian's libfccp-dev has no pkg-config file.
-csv = cpp.has_header('libfccp/csv.h') ? declare_dependency() : dependency('fccp')
+# Debian's libfccp-dev has no pkg-config file. If it is missing and cannot be fetched, all that needs it is left out.
+if cpp.has_header('libfccp/csv.h')
+  csv = declare_dependency()
+else
+  csv = dependency('fccp', required: false, allow_fallback: true, disabler: true)
+endif
+summary('The benchmarks and the tests of the programs, which need libfccp-dev', csv.found(), bool_yn: true)
 
 bench_settings = static_library(
   'settings',
