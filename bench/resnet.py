@@ -1,7 +1,6 @@
-"""Checks the ResNet-18 example's logits against PyTorch's, then times it beside PyTorch and ONNX Runtime."""
+"""Checks the ResNet example's logits, then times it beside PyTorch, ONNX Runtime and OpenVINO."""
 
 import argparse
-import io
 import re
 import statistics
 import subprocess
@@ -13,14 +12,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime as ort
 import timm
 import torch
-from numpy.typing import NDArray
 from torch.jit._freeze import freeze, optimize_for_inference
 from torch.jit._trace import trace
 
-Array = NDArray[np.float32]
+from bench.peers import with_onnxruntime, with_openvino
+from bench.peers.layer import Array
+from bench.peers.network import to_onnx
+from bench.report.machine import hardware
+from bench.report.tables import table, threads_in_words
+
 Run = Callable[[], Array]
 
 ALLOWED_ERROR = 1e-4
@@ -45,24 +47,27 @@ def inductor(model: torch.nn.Module, x: torch.Tensor) -> Run:
     return lambda: module(x).numpy()
 
 
-def onnx_runtime(model: torch.nn.Module, x: torch.Tensor, threads: int) -> Run:
-    file = io.BytesIO()
-    torch.onnx.export(model, (x,), file, input_names=["x"], dynamo=False)
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = ort.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
-    return lambda: session.run(None, {"x": x.numpy()})[0]
+def architecture(path: str) -> str:
+    return "resnet50" if "layer1.0.conv3.weight" in timm.models.load_state_dict(path) else "resnet18"
 
 
-def peers(load: Callable[[], torch.nn.Module], x: torch.Tensor, threads: int) -> dict[str, Run]:
+def load(path: str) -> torch.nn.Module:
+    return timm.create_model(architecture(path), checkpoint_path=path).eval()
+
+
+def peers(path: str, x: torch.Tensor, threads: int, with_inductor: bool) -> dict[str, Run]:
     torch.set_num_threads(threads)
     last = {"memory_format": torch.channels_last}
-    return {
-        "PyTorch, frozen, channels last": torchscript(load().to(**last), x.to(**last), blocked=False),
-        "PyTorch, optimize_for_inference": torchscript(load(), x, blocked=True),
-        "PyTorch, torch.compile": inductor(load().to(**last), x.to(**last)),
-        "ONNX Runtime": onnx_runtime(load(), x, threads),
+    model = to_onnx(load(path), x)
+    runs = {
+        with_onnxruntime.NAME: with_onnxruntime.whole_network(model, x.numpy(), threads).output,
+        with_openvino.NAME: with_openvino.whole_network(model, x.numpy(), threads).output,
+        "PyTorch, frozen, channels last": torchscript(load(path).to(**last), x.to(**last), blocked=False),
+        "PyTorch, `optimize_for_inference`": torchscript(load(path), x, blocked=True),
     }
+    if with_inductor:
+        runs["PyTorch, `torch.compile`"] = inductor(load(path).to(**last), x.to(**last))
+    return runs
 
 
 def run_example(command: list[str]) -> float:
@@ -89,17 +94,15 @@ def time_in_turns(turns: dict[str, Callable[[], float]], rounds: int) -> dict[st
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def compare(flags: argparse.Namespace, folder: Path) -> None:
-    example = [flags.example, flags.model, flags.image, f"--threads={flags.threads}"]
+def compare(flags: argparse.Namespace, path: str, threads: int, folder: Path) -> dict[str, str]:
+    """Each contender's milliseconds and error."""
+    example = [flags.example, path, flags.image, f"--threads={threads}"]
     run_example([*example, f"--save-input={folder}/x.npy", f"--save-logits={folder}/logits.npy"])
     x = torch.from_numpy(np.load(folder / "x.npy"))
 
-    def load() -> torch.nn.Module:
-        return timm.create_model("resnet18", checkpoint_path=flags.model).eval()
-
-    runs = peers(load, x, flags.threads)
+    runs = peers(path, x, threads, flags.compile)
     logits = {"winopool": np.load(folder / "logits.npy")} | {name: run() for name, run in runs.items()}
-    expected = load()(x).numpy()
+    expected = load(path)(x).numpy()
     errors = {name: np.linalg.norm(y - expected) / np.linalg.norm(expected) for name, y in logits.items()}
     if not all(error <= ALLOWED_ERROR for error in errors.values()):
         raise SystemExit(f"logits differ from eager PyTorch's: {errors}")
@@ -107,22 +110,34 @@ def compare(flags: argparse.Namespace, folder: Path) -> None:
     turns: dict[str, Callable[[], float]] = {name: partial(run_peer, run) for name, run in runs.items()}
     turns["winopool"] = partial(run_example, [*example, f"--repeat={RUNS_PER_TURN}"])
     times = time_in_turns(turns, flags.rounds)
-    print(f"| threads: {flags.threads} | ms | times winopool's | logits' error |\n|---|--:|--:|--:|")
-    for name, ms in times.items():
-        print(f"| {name} | {ms:.1f} | {ms / times['winopool']:.2f} | {errors[name]:.1e} |")
+    return {name: f"{times[name]:.1f} ({error:.0e})" for name, error in errors.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("example", help="the built example, such as build/examples/resnet")
-    parser.add_argument("model", help="model.safetensors of timm/resnet18.a1_in1k")
     parser.add_argument("image", help="a photo")
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("models", nargs="+", help="model.safetensors of timm's resnet18 or resnet50")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--compile", action="store_true", help="also time torch.compile, which takes minutes")
     parser.add_argument("--rounds", type=int, default=5)
     flags = parser.parse_args()
     warnings.simplefilter("ignore")  # that TorchScript is deprecated
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        compare(flags, Path(folder))
+        columns = {
+            f"{architecture(path)}, {threads_in_words(str(threads))}": compare(
+                flags, path, threads, Path(folder)
+            )
+            for path in flags.models
+            for threads in flags.threads
+        }
+    names = next(iter(columns.values()))
+    print(f"Measured on {hardware()}.\n")
+    print(
+        table(
+            ["ms (error)", *columns], ([name, *(cells[name] for cells in columns.values())] for name in names)
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""MNN, ncnn, ONNX Runtime and PyTorch, each set up to run one layer with nothing around it."""
+"""Other libraries, each set up to run one layer with nothing around it, or a whole network."""

@@ -13,7 +13,7 @@ class UnsupportedError(Exception):
 
 @dataclass(frozen=True)
 class Way:
-    """One way to run a layer, with its weights and its input already in the peer's own layout."""
+    """One way to run a layer or a network, with its weights already in the peer's own layout."""
 
     plan: str
     run: Callable[[], object]
@@ -21,13 +21,20 @@ class Way:
     calls: int = 1  # how many calls into the package one run makes
 
 
-class Peer(Hashable, Protocol):
+class Package(Hashable, Protocol):
     NAME: str
     PACKAGE: str
 
     def instruction_set(self) -> str: ...
 
+
+class Peer(Package, Protocol):
     def ways(self, layer: Layer, threads: int) -> Iterator[Way]: ...
+
+
+class NetworkPeer(Package, Protocol):
+    def whole_network(self, model: bytes, x: Array, threads: int) -> Way:
+        """Runs an ONNX model. Each run takes its input and gives its output in NCHW."""
 
 
 def instruction_set_by_lanes(lanes: int) -> str:

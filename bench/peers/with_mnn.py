@@ -1,4 +1,4 @@
-"""MNN: a session of one operator, whose input and output stay in the backend's packed layout."""
+"""MNN: a single layer's input and output stay in the backend's packed layout."""
 
 import ctypes
 import os
@@ -39,29 +39,45 @@ def silence() -> Iterator[None]:
             os.dup2(saved.fileno(), 1)
 
 
-def convert(layer: Layer) -> MNN.Interpreter:
+def convert(model: bytes) -> MNN.Interpreter:
     """Calls the converter itself, because its wrapper in `MNN.tools` also uploads a usage log."""
     with tempfile.TemporaryDirectory() as folder:
-        source, target = f"{folder}/layer.onnx", f"{folder}/layer.mnn"
-        Path(source).write_bytes(model_of_layer(layer))
+        source, target = f"{folder}/model.onnx", f"{folder}/model.mnn"
+        Path(source).write_bytes(model)
         _tools.mnnconvert(
             ["", "-f", "ONNX", "--modelFile", source, "--MNNModel", target, "--keepInputFormat=0"]
         )
         return MNN.Interpreter(target)
 
 
+class Session:
+    def __init__(self, model: bytes, x: Array, threads: int) -> None:
+        with silence():
+            self.interpreter = convert(model)
+            self.session = self.interpreter.createSession(
+                {"backend": "CPU", "numThread": threads, "precision": "high"}
+            )
+        self.input = self.interpreter.getSessionInput(self.session)
+        self.output = self.interpreter.getSessionOutput(self.session)
+        self.x = MNN.Tensor(x.shape, MNN.Halide_Type_Float, x, MNN.Tensor_DimensionType_Caffe)
+        self.y = MNN.Tensor(self.output.getShape(), MNN.Halide_Type_Float, MNN.Tensor_DimensionType_Caffe)
+        self.input.copyFrom(self.x)
+
+    def run(self) -> None:
+        self.interpreter.runSession(self.session)
+
+    def run_in_nchw(self) -> Array:
+        self.input.copyFrom(self.x)
+        self.run()
+        self.output.copyToHostTensor(self.y)
+        return np.asarray(self.y.getNumpyData())
+
+
 def ways(layer: Layer, threads: int) -> Iterator[Way]:
-    with silence():
-        interpreter = convert(layer)
-        session = interpreter.createSession({"backend": "CPU", "numThread": threads, "precision": "high"})
-    x = MNN.Tensor(layer.input.shape, MNN.Halide_Type_Float, layer.input, MNN.Tensor_DimensionType_Caffe)
-    interpreter.getSessionInput(session).copyFrom(x)
+    session = Session(model_of_layer(layer), layer.input, threads)
+    yield Way("NC4HW4", session.run, session.run_in_nchw)
 
-    def output() -> Array:
-        interpreter.runSession(session)
-        packed = interpreter.getSessionOutput(session)
-        y = MNN.Tensor(packed.getShape(), MNN.Halide_Type_Float, MNN.Tensor_DimensionType_Caffe)
-        packed.copyToHostTensor(y)
-        return np.array(y.getNumpyData())
 
-    yield Way("NC4HW4", lambda: interpreter.runSession(session), output)
+def whole_network(model: bytes, x: Array, threads: int) -> Way:
+    session = Session(model, x, threads)
+    return Way("NC4HW4", session.run_in_nchw, session.run_in_nchw)

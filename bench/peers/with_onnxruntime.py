@@ -1,4 +1,4 @@
-"""ONNX Runtime: its fully optimised graph, cut so that only the layer itself is timed."""
+"""ONNX Runtime: its fully optimised graph. A single layer's is cut so that only the layer itself is timed."""
 
 import tempfile
 from collections.abc import Iterator
@@ -56,6 +56,16 @@ def aligned_copy(values: Array) -> ort.OrtValue:
     copy = ort.OrtValue.ortvalue_from_shape_and_type(values.shape, np.float32)
     copy.update_inplace(values)
     return copy
+
+
+def whole_network(model: bytes, x: Array, threads: int) -> Way:
+    session = open_session(model, session_options(threads))
+
+    def run() -> Array:
+        y: Array = session.run(None, {"x": x})[0]
+        return y
+
+    return Way("all optimisations", run, run)
 
 
 def ways(layer: Layer, threads: int) -> Iterator[Way]:

@@ -22,8 +22,17 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--part", action="append", choices=PARTS, help="measure only this part (repeatable)")
     add("--render-only", action="store_true", help="measure nothing, and use the saved results")
-    add("--budget", type=float, default=1, help="multiplies the time spent on each layer (default: 1)")
-    add("--name", action="append", help="only these layers, with wildcards (repeatable); needs --output")
+    add(
+        "--budget",
+        type=float,
+        default=1,
+        help="multiplies the time spent on each layer or network (default: 1)",
+    )
+    add(
+        "--name",
+        action="append",
+        help="only these layers or networks, with wildcards (repeatable); needs --output",
+    )
     add("--output", type=Path, help="write the page and its results to this folder instead of docs/")
     add("--bench", type=Path, default=ROOT / "build/bench/bench", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -51,7 +60,7 @@ def render(folder: Path) -> None:
     results = {name: read_rows(folder / f"{name}.csv") for name in (*PARTS, "conditions")}
     by_marker = tables(results)
     text = (ROOT / "docs/performance.md").read_text(encoding="utf-8")
-    text = GENERATED.sub(lambda match: f"{match[1]}\n{by_marker[match[2]]}\n\n{match[3]}", text)
+    text = GENERATED.sub(lambda match: f"{match[1]}{by_marker[match[2]]}\n{match[3]}", text)
     folder.with_suffix(".md").write_text(text, encoding="utf-8")
     draw_chart(results, folder / "chart.svg")
 

@@ -1,48 +1,67 @@
 """The measurements. Each part yields the rows of one CSV file."""
 
+import json
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
 from importlib.metadata import version
-from itertools import product
 from pathlib import Path
 
+from bench.peers.peer import Package
 from bench.report.results import Row, read_rows, to_field
 
 LAYERS = Path(__file__).parents[1] / "layers"
-LAYOUTS = ("nhwc", "nchw")
+NETWORKS = LAYERS.with_name("networks")
 THREADS = (1, 2)
+NHWC = (("nhwc", 1), ("nhwc", 2))
+BOTH_LAYOUTS = (*NHWC, ("nchw", 1))
+GUARD_INPUTS = ("relu", "sparse", "spikes", "heatmap", "dark", "offset", "wild")
+GUARD_LAYERS = ("resnet-stage1", "resnet-stage2", "resnet-stage3", "yolo-p3")
+
+
+def call(*command: str | Path) -> str:
+    """tools/dev tunes malloc for the peers' sake. winopool gets the default."""
+    environment = {key: value for key, value in os.environ.items() if key != "GLIBC_TUNABLES"}
+    return subprocess.check_output(command, text=True, env=environment)
 
 
 @dataclass
 class Runner:
-    """Calls the C++ benchmark."""
+    """Calls the C++ benchmarks."""
 
     program: Path
     budget: float
     patterns: list[str]
     software: dict[str, str] = field(default_factory=dict)  # the version of each peer that has run
 
-    def names(self, file: str) -> list[str]:
-        names = (row["name"] for row in read_rows(LAYERS / f"{file}.csv"))
-        return [name for name in names if any(fnmatch(name, pattern) for pattern in self.patterns)]
+    def selects(self, name: str) -> bool:
+        return any(fnmatch(name, pattern) for pattern in self.patterns)
+
+    def names(self, file: str, *groups: str) -> list[str]:
+        """The selected layers of some groups, or of all."""
+        rows = (row for row in read_rows(LAYERS / f"{file}.csv") if not groups or row["group"] in groups)
+        return [row["name"] for row in rows if self.selects(row["name"])]
+
+    def record(self, peers: Iterable[Package]) -> None:
+        self.software |= {peer.NAME: f"{version(peer.PACKAGE)}: {peer.instruction_set()}" for peer in peers}
+
+    def time_network(self, *arguments: str | Path) -> float:
+        return float(json.loads(call(self.program.with_name("network"), "--json", *arguments))["run_ms"])
 
     def run(self, file: str, ms: float, *flags: str, name: str | None = None) -> list[Row]:
         """Spends about `ms` on each selected layer of a file, or on the one named."""
         names = [name] if name else self.names(file)
         if not names:
             return []
-        # tools/dev tunes malloc for the peers' sake. winopool gets the default.
-        environment = {key: value for key, value in os.environ.items() if key != "GLIBC_TUNABLES"}
         with tempfile.NamedTemporaryFile(suffix=".csv") as table:
             command = [str(self.program), str(LAYERS / f"{file}.csv"), "--csv", table.name, *flags]
             command += ["--name", ",".join(names), "--budget", str(ms * self.budget)]
-            printed = subprocess.check_output(command, text=True, env=environment)
+            printed = call(*command)
             rows = read_rows(Path(table.name))
         found = re.search(r"oneDNN (\d[\d.]*\d)", printed)
         if not found:
@@ -51,26 +70,61 @@ class Runner:
         return rows
 
 
-def beside_onednn(file: str, flags: tuple[str, ...], runner: Runner) -> Iterator[Row]:
-    for layout, threads in product(LAYOUTS, THREADS):
+def networks(runner: Runner) -> Iterator[Row]:
+    # Imported here, because the peers take seconds to load and most parts do not need them.
+    from bench.peers.compare_network import PEERS, Contest
+
+    runner.record(PEERS)
+    for table in sorted(path for path in NETWORKS.glob("*.csv") if runner.selects(path.stem)):
+        with tempfile.TemporaryDirectory() as folder:
+            contest = Contest(table, Path(folder), runner.time_network)
+            for threads in THREADS:
+                ours, results = contest.run(threads, 100 * runner.budget)
+                for result in results:
+                    yield {
+                        "name": table.stem,
+                        "threads": str(threads),
+                        "peer": result.peer,
+                        "ours_ms": to_field(ours.ms),
+                        "peer_ms": to_field(result.ms),
+                        "speedup": to_field(result.ms / ours.ms),
+                        "our_error": to_field(ours.error),
+                        "error": to_field(result.error),
+                    }
+
+
+def beside_onednn(
+    file: str, settings: Iterable[tuple[str, int]], flags: tuple[str, ...], runner: Runner
+) -> Iterator[Row]:
+    for layout, threads in settings:
         yield from runner.run(file, 40, f"--layout={layout}", f"--threads={threads}", *flags)
 
 
-def variants(runner: Runner) -> Iterator[Row]:
-    """Other types and inputs. Each layer's runs follow its f32 run at once, so that they share any drift."""
-    others = (
-        ["--alone", "--dtype=f16"],
-        ["--dtype=bf16"],
-        ["--alone", "--input=relu"],
-        ["--alone", "--input=sparse"],
-    )
+def variants(runner: Runner, file: str, name: str, flag_sets: Iterable[list[str]]) -> Iterator[Row]:
+    """A layer's runs follow its run on normal f32 data at once, so that they share any drift."""
+    (base,) = runner.run(file, 20, "--alone", name=name)
+    for flags in flag_sets:
+        (row,) = runner.run(file, 20, *flags, name=name)
+        ratio = float(row["ours_ms"]) / float(base["ours_ms"])
+        yield {"operation": file, **row, "base_ms": base["ours_ms"], "over_base": to_field(ratio)}
+
+
+def types(runner: Runner) -> Iterator[Row]:
     for file in ("conv", "pool"):
         for name in runner.names(file):
-            (base,) = runner.run(file, 20, "--alone", name=name)
-            for flags in others if file == "conv" else others[:2]:
-                (row,) = runner.run(file, 20, *flags, name=name)
-                ratio = float(row["ours_ms"]) / float(base["ours_ms"])
-                yield {"operation": file, **row, "f32_ms": base["ours_ms"], "over_f32": to_field(ratio)}
+            yield from variants(runner, file, name, (["--alone", "--dtype=f16"], ["--dtype=bf16"]))
+
+
+def guard(runner: Runner) -> Iterator[Row]:
+    for name in filter(runner.selects, GUARD_LAYERS):
+        yield from variants(runner, "conv", name, (["--alone", f"--input={kind}"] for kind in GUARD_INPUTS))
+
+
+def zeros(runner: Runner) -> Iterator[Row]:
+    for file in ("conv", "more"):
+        for name in runner.names(file, "pointwise", "direct", "transposed"):
+            rows = variants(runner, file, name, [["--alone", "--input=relu"]])
+            yield from (row for row in rows if "winograd" not in row["plan"])
 
 
 def planner(runner: Runner) -> Iterator[Row]:
@@ -82,30 +136,28 @@ def setup(runner: Runner) -> Iterator[Row]:
 
 
 def peers(runner: Runner) -> Iterator[Row]:
-    # Imported here, because the peers take seconds to load and the other parts do not need them.
     from bench.peers.compare import PEERS, compare
     from bench.peers.layer import read_layers
 
-    def time_ours(file: str, name: str, threads: int) -> float:
-        (row,) = runner.run(file, 15, "--alone", f"--threads={threads}", name=name)
+    def time_ours(file: str, name: str) -> float:
+        (row,) = runner.run(file, 15, "--alone", name=name)
         return float(row["ours_ms"])
 
-    for peer in PEERS:
-        runner.software[peer.NAME] = f"{version(peer.PACKAGE)}: {peer.instruction_set()}"
+    runner.record(PEERS)
     for file in ("conv", "pool"):
         selected = runner.names(file)
-        for layer, threads in product(read_layers(LAYERS / f"{file}.csv"), THREADS):
+        for layer in read_layers(LAYERS / f"{file}.csv"):
             if layer.name not in selected:
                 continue
-            ours = partial(time_ours, file, layer.name, threads)
-            ours_ms, results = compare(layer, threads, 15 * runner.budget, ours)
+            ours = partial(time_ours, file, layer.name)
+            ours_ms, results = compare(layer, 1, 15 * runner.budget, ours)
             for result in results:
                 yield {
                     "operation": file,
                     "group": layer.group,
                     "name": layer.name,
                     "layout": "nhwc",
-                    "threads": str(threads),
+                    "threads": "1",
                     "peer": result.peer,
                     "ours_ms": to_field(ours_ms),
                     "peer_ms": to_field(result.ms),
@@ -117,11 +169,14 @@ def peers(runner: Runner) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Runner], Iterator[Row]]] = {
-    "conv": partial(beside_onednn, "conv", ()),
-    "more": partial(beside_onednn, "more", ()),
-    "pool": partial(beside_onednn, "pool", ()),
-    "training": partial(beside_onednn, "pool", ("--training",)),
-    "variants": variants,
+    "networks": networks,
+    "conv": partial(beside_onednn, "conv", BOTH_LAYOUTS, ()),
+    "more": partial(beside_onednn, "more", NHWC, ()),
+    "pool": partial(beside_onednn, "pool", BOTH_LAYOUTS, ()),
+    "training": partial(beside_onednn, "pool", NHWC, ("--training",)),
+    "types": types,
+    "guard": guard,
+    "zeros": zeros,
     "planner": planner,
     "setup": setup,
     "peers": peers,

@@ -7,7 +7,8 @@ from bench.report.results import Row, group_by, values, where
 
 Results = dict[str, list[Row]]
 Worst = Callable[[Iterable[tuple[float, str]]], tuple[float, str]]
-OPERATIONS = {"conv": "conv", "more": "conv", "pool": "pool", "training": "pool, training"}
+OPERATIONS = {"conv": "conv", "more": "more conv", "pool": "pool", "training": "pool, training"}
+LOSSES_SHOWN = 10
 
 
 def table(heading: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -46,68 +47,67 @@ def sorted_groups(rows: list[Row], columns: Sequence[str]) -> list[tuple[tuple[s
     return [group for first in firsts for group in group_by(first, *columns).items()]
 
 
-def by_setting(rows: list[Row], column: str = "speedup", worst: Worst = min) -> str:
-    return pivot(rows, ["group", "threads"], ["layout"], column, worst)
+def threads_in_words(threads: str) -> str:
+    return "1 thread" if threads == "1" else f"{threads} threads"
 
 
-def peer_layers(rows: list[Row], threads: str) -> str:
-    def cell(row: Row) -> str:
-        return f"{milliseconds(row['peer_ms'])} ({float(row['speedup']):.2f})" if row["peer_ms"] else "-"
-
-    layers = group_by(where(rows, threads=threads), "operation", "name")
-    lines = ([*key, milliseconds(line[0]["ours_ms"]), *map(cell, line)] for key, line in layers.items())
-    return table(["operation", "layer", "winopool", *(peer for (peer,) in group_by(rows, "peer"))], lines)
-
-
-def peer_errors(rows: list[Row]) -> str:
-    def worst(line: list[Row]) -> list[str]:
-        row = max(line, key=lambda row: float(row["error"]))
-        return [row["peer"], f"{float(row['error']):.1e}", row["name"]]
-
-    peers = group_by((row for row in rows if row["error"]), "peer")
-    return table(["peer", "largest error", "layer"], map(worst, peers.values()))
+def networks(rows: list[Row]) -> str:
+    """Everyone's milliseconds, and our speed-up over the fastest peer."""
+    peers = [peer for (peer,) in group_by(rows, "peer")]
+    heading, means = ["network"], ["**geometric mean**"]
+    lines = {name: [name] for (name,) in group_by(rows, "name")}
+    for (threads,), setting in group_by(rows, "threads").items():
+        speedups = []
+        for (name,), line in group_by(setting, "name").items():
+            speedups.append(min(float(row["speedup"]) for row in line))
+            times = [line[0]["ours_ms"], *(row["peer_ms"] for row in line)]
+            lines[name] += [*map(milliseconds, times), f"**{speedups[-1]:.2f}**"]
+        heading += [f"{threads_in_words(threads)}: winopool", *peers, "speed-up"]
+        means += [""] * (1 + len(peers)) + [f"**{geometric_mean(speedups):.2f}**"]
+    return table(heading, [*lines.values(), means] if rows else [])
 
 
-def skipped(rows: list[Row]) -> str:
-    columns = ("peer", "operation", "name", "plan")
-    return table(["peer", "operation", "layer", "reason"], group_by(where(rows, peer_ms=""), *columns))
+def side_by_side(down: Sequence[str], columns: dict[str, tuple[list[Row], str, Worst]]) -> str:
+    """Each column summarises a ratio of its own rows."""
+    keys = group_by((row for rows, _, _ in columns.values() for row in rows), *down)
+    lines = (
+        [
+            *key,
+            *(
+                summary(group_by(rows, *down).get(key, []), ratio, worst)
+                for rows, ratio, worst in columns.values()
+            ),
+        ]
+        for key in keys
+    )
+    return table([*down, *columns], lines)
+
+
+def beside_onednn(results: Results) -> list[Row]:
+    return [
+        {**row, "operation": name, "peer": "oneDNN", "peer_ms": row["onednn_ms"]}
+        for part, name in OPERATIONS.items()
+        for row in results[part]
+    ]
 
 
 def losses(results: Results) -> str:
-    """Every measurement in which a peer was faster, worst first."""
-    beside_onednn = [{"operation": name, **row} for part, name in OPERATIONS.items() for row in results[part]]
-    rows = [
-        {**row, "peer": "oneDNN", "peer_ms": row["onednn_ms"]} for row in beside_onednn + results["variants"]
-    ]
-    lost = [row for row in rows + results["peers"] if row["speedup"] and float(row["speedup"]) < 1]
-    lines = (
+    """The worst measurement of each layer or network, where a peer was faster in f32."""
+    whole = [{"operation": "network", "layout": "nhwc", **row} for row in results["networks"]]
+    rows = whole + beside_onednn(results) + results["peers"]
+    lost = [row for row in rows if row["speedup"] and float(row["speedup"]) < 1]
+    lost.sort(key=lambda row: float(row["speedup"]))
+    columns = ("operation", "name", "layout", "threads", "peer")
+    lines = [
         [
-            row["operation"],
-            row["name"],
-            f"{row.get('dtype', 'f32')} {row['layout']}",
-            row["threads"],
-            row["peer"],
+            *(row[column] for column in columns),
             milliseconds(row["ours_ms"]),
             milliseconds(row["peer_ms"]),
             f"{float(row['speedup']):.2f}",
         ]
-        for row in sorted(lost, key=lambda row: float(row["speedup"]))
-    )
-    return table(["operation", "layer", "format", "threads", "peer", "our ms", "their ms", "speed-up"], lines)
-
-
-def setup_table(rows: list[Row]) -> str:
-    largest = sorted(rows, key=lambda row: -int(row["packed_bytes"]))[:6]
-    lines = (
-        [
-            row["name"],
-            f"{int(row['packed_bytes']) / 2**20:.1f}",
-            milliseconds(row["setup_ms"]),
-            f"{float(row['over_copy']):.2f}",
-        ]
-        for row in largest
-    )
-    return table(["layer", "packed MiB", "set-up ms", "over `memcpy`"], lines)
+        for row, *_ in group_by(lost, "operation", "name").values()
+    ]
+    return table([*columns, "our ms", "their ms", "speed-up"], lines[:LOSSES_SHOWN])
 
 
 def conditions(rows: list[Row]) -> str:
@@ -123,28 +123,30 @@ def conditions(rows: list[Row]) -> str:
 
 def tables(results: Results) -> dict[str, str]:
     """By the name of the marker that each follows in the page."""
-    variants, peers = results["variants"], results["peers"]
-    types = [row for row in variants if row["dtype"] != "f32"]
-    has_bf16 = bool(values(variants, "speedup"))
+    f16, bf16 = (where(results["types"], dtype=dtype) for dtype in ("f16", "bf16"))
+    layers = [{**row, "threads": threads_in_words(row["threads"])} for row in beside_onednn(results)]
+    by_group = ["operation", "group"]
     return {
         "conditions": conditions(results["conditions"]),
-        "conv": by_setting(results["conv"]),
-        "more": by_setting(results["more"]),
-        "pool": by_setting(results["pool"]),
-        "training": by_setting(results["training"]),
-        "floor": by_setting(results["pool"], "over_floor", max),
-        "types": pivot(types, ["operation", "group"], ["dtype"], "over_f32", max),
-        "bf16": pivot(where(types, dtype="bf16"), ["operation", "group"], ["dtype"], "speedup", min)
-        if has_bf16
-        else "oneDNN has no bf16 kernels for this processor.",
-        "inputs": pivot(where(variants, dtype="f32"), ["group"], ["input"], "over_f32", max),
-        "planner": pivot(results["planner"], ["group"], ["layout"], "over_best", max),
-        "setup": pivot(results["setup"], ["group"], ["layout"], "over_copy", max),
-        "setup-largest": setup_table(results["setup"]),
-        "peers": pivot(peers, ["operation", "group", "threads"], ["peer"], "speedup", min),
-        "peers-1": peer_layers(peers, "1"),
-        "peers-2": peer_layers(peers, "2"),
-        "errors": peer_errors(peers),
-        "skipped": skipped(peers),
+        "networks": networks(results["networks"]),
+        "onednn": pivot(layers, by_group, ["layout", "threads"], "speedup", min),
+        "peers": pivot(results["peers"], by_group, ["peer"], "speedup", min),
+        "types": side_by_side(
+            by_group,
+            {
+                "f16 time over f32": (f16, "over_base", max),
+                "bf16 time over f32": (bf16, "over_base", max),
+                "speed-up over oneDNN in bf16": (bf16, "speedup", min),
+            },
+        ),
+        "planner": side_by_side(
+            ["group"],
+            {
+                "planner over best": (results["planner"], "over_best", max),
+                "set-up over `memcpy`": (results["setup"], "over_copy", max),
+            },
+        ),
+        "guard": side_by_side(["input"], {"time over `normal`": (results["guard"], "over_base", max)}),
+        "zeros": side_by_side(["group"], {"`relu` time over `normal`": (results["zeros"], "over_base", max)}),
         "losses": losses(results),
     }
