@@ -237,8 +237,9 @@ std::vector<Contender> onednn_ways(const Layer& layer, const Operands& operands,
       return other.src_desc() == way.src_desc() && other.dst_desc() == way.dst_desc();
     };
     if (!way || std::ranges::any_of(chosen, same_formats)) return;
-    // The plain loops named "ref" are a hundred times slower than any other way.
-    if (chosen.empty() || !std::string_view(way.impl_info_str()).starts_with("ref")) chosen.push_back(way);
+    // The plain loops named "ref", which a deconvolution may wrap, are a hundred times slower than any other.
+    if (chosen.empty() || std::string_view(way.impl_info_str()).find("ref") == std::string_view::npos)
+      chosen.push_back(way);
   };
   if (layer.is_conv()) {
     for (const Format& format : {preferred, outer, channels_last, blocks_of_8, blocks_of_16})
