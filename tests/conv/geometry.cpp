@@ -64,6 +64,8 @@ TEMPLATE_TEST_CASE("each path runs, and agrees with the reference", "[conv]", te
   runs("in 3 pieces", {.inputs = 9, .outputs = 9, .axes = {{{4, 3}, {9, 3}, {9, 3}}}}, 3, winograd, 4);
   for (const Index outputs : {5, 16, 70})
     runs("direct,", {.inputs = 600, .outputs = outputs, .axes = square(1)}, 2, automatic);
+  for (const Index outputs : {1, 2})
+    runs("direct,", {.inputs = 35, .outputs = outputs, .axes = square(3)}, 2, direct);  // by dot products
   runs("direct,", {.inputs = 3, .outputs = 32, .axes = square(7, 2)}, 2, direct);
   runs("direct,", {.groups = 9, .inputs = 4, .outputs = 4, .axes = square(3)}, 2, direct);
   for (const Index kernel : {2, 3, 5, 7})

@@ -117,6 +117,9 @@ inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyF
   filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
   weights.finite = all_finite(
       weights.direct, layer.all_outputs() / weights.direct_panels.columns * weights.direct_panels.size());
+  for (Index i = 0, depth = weights.direct_panels.depth; weights.dots != nullptr && i < layer.outputs * depth;
+       ++i)
+    weights.dots[i] = weights.direct[weights.direct_panels.offset(0, i % depth) + i / depth];
   if (!tile) return;
   std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
   for (Index group = 0; group < layer.groups; ++group) {

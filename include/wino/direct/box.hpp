@@ -3,6 +3,7 @@
 
 #include "wino/detail/stopwatch.hpp"
 #include "wino/direct/inputs.hpp"
+#include "wino/gemm/dots.hpp"
 #include "wino/gemm/skipping.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -97,6 +98,12 @@ class DirectBox {
 
   /// Some outputs of one group, starting on a panel, or all outputs of groups that fit one slice.
   void compute(Range outputs, const Writer& writer, Stopwatch& stopwatch, const Lookahead& list = {}) const {
+    if (job_.weights.dots != nullptr) {
+      multiply_by_dots(left_, job_.weights.dots, outputs.size(), scratch_.results);
+      stopwatch.lap(&PhaseTimes::gemm);
+      write_boxes(writer, boxes_, outputs, scratch_.results, outputs.size());
+      return stopwatch.lap(&PhaseTimes::output);
+    }
     const bool skips = groups_.size() == 1 && job_.weights.finite && worth_skipping(left_, outputs.size());
     if (stopwatch.counts() && outputs.begin == 0)
       stopwatch.count(skips ? &PhaseTimes::sparse_boxes : &PhaseTimes::dense_boxes, 1);
@@ -130,6 +137,7 @@ class DirectBox {
     const Array<Index, 4> counts = counts_of(boxes_[0]);
     return Destination{place->epilogue,
                        place->bias,
+                       place->slopes,
                        place->output.data,
                        scratch_.output_rows.list(counts, place->output.step).data(),
                        place->residual.data,
@@ -156,7 +164,8 @@ class DirectBox {
     // A kernel row whose taps adjoin is one run. Sums restart at the same terms either way, because the bits
     // of the result must not depend on how the outputs were cut into boxes.
     const Index row_terms = kernel[2] * layer.inputs;
-    const bool taps_adjoin = inputs.tap_step[2] == layer.inputs && row_terms <= max_terms;
+    const bool taps_adjoin = inputs.tap_step[2] == layer.inputs && row_terms <= max_terms &&
+                             (job_.weights.dots == nullptr || layer.inputs % lanes == 0);
     terms_ = row_terms <= max_terms ? max_terms / row_terms * row_terms : max_terms;
     if (boxes_.size() > 1) scratch_.rows.clear();
     for (Index i = 0; boxes_.size() > 1 && i < std::ssize(boxes_); ++i)

@@ -116,6 +116,7 @@ class DepthwiseBox {
     OutputInPlace place{
         nullptr,
         nullptr,
+        nullptr,
         {scratch_.results,
          1,
          {box_[1].count * box_[2].count * row, box_[2].count * row, row, scratch_.result_stride}},
@@ -161,14 +162,14 @@ class DepthwiseBox {
     const Range rows = present(1, at, 0, height.dilation, height.kernel);
     Array<Index, depthwise_outputs> output_rows;
     Array<Index, depthwise_outputs> residual_rows;
-    DepthwiseStrip strip{
-        inputs_.data,
-        taps_ > 1 ? inputs_.tap_step[2] : spacing_ * inputs_.output_step[3],
-        {},
-        job_.weights.direct,
-        job_.weights.direct_panels,
-        channels_,
-        {place.epilogue, place.bias, nullptr, output_rows.begin(), nullptr, residual_rows.begin()}};
+    DepthwiseStrip strip{inputs_.data,
+                         taps_ > 1 ? inputs_.tap_step[2] : spacing_ * inputs_.output_step[3],
+                         {},
+                         job_.weights.direct,
+                         job_.weights.direct_panels,
+                         channels_,
+                         {place.epilogue, place.bias, place.slopes, nullptr, output_rows.begin(), nullptr,
+                          residual_rows.begin()}};
     for (Index phase = 0, listed = 0; phase < spacing_; ++phase) {
       for (at[3] = phase; at[3] < box_[3].count; at[3] += depthwise_outputs * spacing_) {
         const Index outputs = inside(at[3], spacing_, depthwise_outputs, box_[3].count).end;

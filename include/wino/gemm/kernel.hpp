@@ -7,45 +7,12 @@
 
 #include "wino/gemm/lookahead.hpp"
 #include "wino/gemm/panels.hpp"
-#include "wino/io/epilogue.hpp"
+#include "wino/io/destination.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
 /// Whether the epilogue, which works on vectors, can take the sums in their registers.
 inline constexpr bool packets_are_vectors = packet_lanes == lanes;
-
-/// Rows of an f32 tensor with its channels innermost, for finished sums. Pointers are to the first column.
-struct Destination {
-  const Epilogue* epilogue;  ///< whose activation is a clamp
-  const float* bias;
-  float* output;
-  const Index* output_rows;
-  const float* residual;
-  const Index* residual_rows;
-
-  /// Finishes and stores `rows` rows of `width` vectors. The last of a row has `tail` lanes. If two rows
-  /// have one place, the first stays there.
-  template <Index rows, Index width>
-  [[gnu::always_inline]] void store(Array<Vec, rows * width>& sums, Index row, Index column,
-                                    Index tail) const {
-    const auto count = [=](Index i)
-                           WINOPOOL_INLINE { return has_masks && i % width == width - 1 ? tail : lanes; };
-    const auto place = [=](const Index* offsets, Index i)
-                           WINOPOOL_INLINE { return offsets[row + i / width] + column + i % width * lanes; };
-    Array<float*, rows> to;
-    unrolled<rows>([&](Index i) WINOPOOL_INLINE { to[i] = as_base(output + place(output_rows, i * width)); });
-    unrolled<rows * width>([&](Index i)
-                               WINOPOOL_INLINE { sums[i] += load_vec(bias + column + i % width * lanes); });
-    epilogue->apply(
-        sums, OnlyClamps{},
-        [&](Index i) WINOPOOL_INLINE { return load_vec(residual + place(residual_rows, i), count(i)); },
-        [&](Index i) WINOPOOL_INLINE { return load_vec(to[i / width] + i % width * lanes, count(i)); });
-    unrolled<rows * width>([&](Index from_the_end) WINOPOOL_INLINE {
-      const Index i = (rows - 1 - from_the_end / width) * width + from_the_end % width;
-      store_vec(to[i / width] + i % width * lanes, sums[i], count(i));
-    });
-  }
-};
 
 /// One panel's weights for the terms between two restarts, and the rows that are still to be multiplied by
 /// them.
@@ -116,6 +83,7 @@ class RegisterTile {
   }
 
   /// Adds the sums of the earlier terms, if there are any, and stores the result.
+  template <bool common = true>
   [[gnu::always_inline]] void store(const Sweep& sweep, Index row) {
     float* const results = sweep.results + row * sweep.result_stride;
     const auto result = [results, stride = sweep.result_stride](Index i) WINOPOOL_INLINE {
@@ -129,7 +97,7 @@ class RegisterTile {
       if (sweep.destination != nullptr) {
         Array<Vec, rows * width> sums;
         unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { sums[i] = as_vector(sums_[i]); });
-        return sweep.destination->store<rows, width>(sums, row, sweep.column, sweep.tail);
+        return sweep.destination->store<rows, width, common>(sums, row, sweep.column, sweep.tail);
       }
     }
     unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { eigen::pstoreu(result(i), sums_[i]); });
@@ -169,7 +137,7 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
         prefetch_lines<lines, Cache::l2>(prefetch);  // in L1, they would push out the weights in use
       }
     } while (++run != std::to_address(sweep.runs.end()));
-    tile.store(sweep, first);
+    tile.template store<(rows + 1 >= isa.gemm_rows)>(sweep, first);
     first += rows;
   } while (--tiles > 0);
   sweep.row = first;

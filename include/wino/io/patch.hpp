@@ -121,6 +121,7 @@ class Reader {
 struct OutputInPlace {
   const Epilogue* epilogue;
   const float* bias;
+  const float* slopes;
   Placed<float> output;
   Placed<const float> residual;
 };
@@ -130,7 +131,7 @@ class Writer {
   /// Applies the post-ops to a patch and stores it. Pixels are read in whole vectors.
   virtual void write(const Region& region, const Patch& patch) const = 0;
   virtual void expect(const Region& region, Lookahead& list) const = 0;
-  /// The box itself, if it is f32 in whole or masked vectors of channels, and the activation is a clamp.
+  /// The box itself, if it is f32 in whole or masked vectors of channels.
   [[nodiscard]] virtual std::optional<OutputInPlace> in_place(const Box& box, Range channels) const = 0;
 
  protected:

@@ -58,9 +58,12 @@ class TensorWriter final : public Writer {
 
   [[nodiscard]] std::optional<OutputInPlace> in_place(const Box& box, Range channels) const override {
     if constexpr (std::same_as<T, float> && L == nhwc) {
-      if (epilogue_.activate.clamps() && (has_masks || channels.size() % lanes == 0))
-        return OutputInPlace{
-            &epilogue_, bias_ + channels.begin, {output_, box, channels}, {residual_, box, channels}};
+      if (has_masks || channels.size() % lanes == 0)
+        return OutputInPlace{&epilogue_,
+                             bias_ + channels.begin,
+                             slopes_ + channels.begin,
+                             {output_, box, channels},
+                             {residual_, box, channels}};
     }
     return {};
   }
@@ -75,17 +78,26 @@ class TensorWriter final : public Writer {
                                         Index pixels) const
     requires(L == nhwc)
   {
-    const float* const bias = bias_ + channels.begin;  // copies, which the stores cannot alias
-    const float* const slopes = slopes_ + channels.begin;
+    const float* bias = bias_ + channels.begin;
+    const float* slopes = slopes_ + channels.begin;
+    // The pixels of a lone channel go as if they were channels.
+    const bool lone = pitch == 1 && to.pixel_step == 1 && (skip.data == nullptr || skip.pixel_step == 1);
+    const Index channel_step = lone ? 0 : 1;
+    Array<float, 2 * lanes> repeated;
+    if (lone) {
+      store_vec(&repeated[0], Vec(*std::exchange(bias, &repeated[0])));
+      store_vec(&repeated[lanes], Vec(*std::exchange(slopes, &repeated[lanes])));
+      channels = {0, std::exchange(pixels, 1)};
+    }
     const bool may_overlap = !reads_output();
     const auto write_pixels = [&]<Index n>(Index x) WINOPOOL_INLINE {
       cover_with_vectors(channels.size(), may_overlap, [&](Index c, Index count) WINOPOOL_INLINE {
         Array<Vec, n> values;
         unrolled<n>([&](Index i) WINOPOOL_INLINE {
-          values[i] = load_vec(sums + (x + i) * pitch + c) + load_vec(bias + c);
+          values[i] = load_vec(sums + (x + i) * pitch + c) + load_vec(bias + c * channel_step);
         });
         epilogue.apply(
-            values, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c); },
+            values, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c * channel_step); },
             [&](Index i)
                 WINOPOOL_INLINE { return load_vec(skip.data + ((x + i) * skip.pixel_step + c), count); },
             [&](Index i)

@@ -66,6 +66,12 @@ inline double direct_cycles(const Job& job) {
   const Index matrices = layer.all_outputs() / panels.columns;
   const double outputs =
       real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
+  if (takes_dots(layer)) {
+    constexpr double row_cycles = 5;
+    const double vectors = real(ceil_div(layer.inputs, lanes));
+    return outputs * (real(layer.outputs) * (0.8 * vectors * real(layer.taps()) + row_cycles) +
+                      move_cycles * (vectors + 1));
+  }
   const double rows = std::min(outputs, real(box_outputs));
   const double gemm =
       outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms) * skipping_share(layer);
@@ -76,13 +82,17 @@ inline double direct_cycles(const Job& job) {
 }
 
 inline double winograd_cycles(const Job& job) {
-  constexpr double transform_cycles = 4 * vector_cost;  // for one vector at one point
-  constexpr double point_cycles = 6;                    // the bookkeeping at one point of a tile
-  constexpr double multiply_cycles = 100;               // that of one GEMM
+  constexpr double cached_cycles = 4 * vector_cost;  // for one vector at one point
+  constexpr double point_cycles = 6;                 // the bookkeeping at one point of a tile
+  constexpr double multiply_cycles = 100;            // that of one GEMM
   const Layer& layer = job.layer;
   const Blocking blocking(job, 1);
   const Tile& tile = *job.plan.tile;
   const Tiling& tiling = blocking.tiling;
+  const bool spills =
+      real(blocking.capacity) * real(tile.points() * row_floats(layer, tile)) * sizeof(float) >
+      2 * real(isa.l2_bytes);
+  const double transform_cycles = cached_cycles * (spills ? 1.8 : 1);
   const double blocks = real(blocking.blocks());
   const double planes = real(layer.groups) * real(tiling.planes);
   const auto share_used = [](const TileAxis& axis) {

@@ -26,6 +26,14 @@ struct GuardLimits {
   bool zero_taps;
 };
 
+/// Whether a direct layer is a few dot products for each pixel. Their sums never restart, so they must be
+/// short.
+inline bool takes_dots(const Layer& layer) {
+  constexpr Index most_terms = 1 << 14;  // in a lane
+  return layer.groups == 1 && 4 * layer.outputs <= lanes && layer.inputs >= lanes &&
+         layer.taps() * layer.inputs <= most_terms * lanes;
+}
+
 /// Where each part lies. Without memory, only `bytes` and the shapes have meaning.
 struct Weights {
   Panels direct_panels;   ///< rows by tap, then input. All groups of a depthwise layer share one matrix.
@@ -35,6 +43,7 @@ struct Weights {
   float* slopes;
   float* input_slopes;
   float* direct;  ///< a matrix per group. Winograd keeps them for the tiles that the guard turns away.
+  float* dots = nullptr;             ///< the filters, each in one run, if the layer `takes_dots`
   float* transformed = nullptr;      ///< a matrix per group and point
   float* channel_weights = nullptr;  ///< the guard's, per input channel
   float* profiles = nullptr;         ///< the guard's, per group
@@ -49,6 +58,7 @@ struct Weights {
     slopes = arena.take<float>(layer.all_outputs() + lanes);
     input_slopes = arena.take<float>(layer.input_activation.slopes.empty() ? 0 : layer.all_inputs() + lanes);
     direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size() + lanes);
+    if (takes_dots(layer)) dots = arena.take<float>(layer.outputs * direct_panels.depth);
     if (tile) {
       point_panels = {tile->pieces() * layer.inputs, layer.outputs};
       points = tile->points();

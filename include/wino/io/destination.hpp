@@ -1,0 +1,67 @@
+// Rows of an f32 tensor with its channels innermost, into which kernels store their own finished sums.
+#pragma once
+
+#include "wino/io/epilogue.hpp"
+
+namespace winopool::detail::inline WINOPOOL_ISA {
+
+/// Pointers are to the first column.
+struct Destination {
+  const Epilogue* epilogue;
+  const float* bias;
+  const float* slopes;
+  float* output;
+  const Index* output_rows;
+  const float* residual;
+  const Index* residual_rows;
+
+  /// Finishes and stores `rows` rows of `width` vectors. The last of a row has `tail` lanes. If two rows have
+  /// one place, the first stays there. Under a clamp the sums stay in their registers, if that is `worth` the
+  /// code.
+  template <Index rows, Index width, bool worth = true>
+  [[gnu::always_inline]] void store(Array<Vec, rows * width>& sums, Index row, Index column,
+                                    Index tail) const {
+    if constexpr (worth)
+      if (epilogue->activate.clamps()) return finish<rows, width>(sums, row, column, tail, OnlyClamps{});
+    Array<Vec, rows * width> in_memory;
+    unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { in_memory[i] = sums[i]; });
+    store_rows<width>(in_memory.begin(), {row, row + rows}, column, tail);
+  }
+
+ private:
+  template <Index width>
+  [[gnu::noinline]] void store_rows(const Vec* sums, Range rows, Index column, Index tail) const {
+    const Destination copy = *this;  // which the stores cannot alias
+    for (Index row = rows.begin; row < rows.end; ++row, sums += width) {
+      if (row > rows.begin && copy.output_rows[row] == copy.output_rows[row - 1]) return;
+      Array<Vec, width> values;
+      unrolled<width>([&](Index i) WINOPOOL_INLINE { values[i] = sums[i]; });
+      copy.finish<1, width>(values, row, column, tail, [&](Index i) WINOPOOL_INLINE {
+        return load_vec(copy.slopes + column + i * lanes);
+      });
+    }
+  }
+
+  template <Index rows, Index width, class Slopes>
+  [[gnu::always_inline]] void finish(Array<Vec, rows * width>& sums, Index row, Index column, Index tail,
+                                     const Slopes& slopes_of) const {
+    const auto count = [=](Index i)
+                           WINOPOOL_INLINE { return has_masks && i % width == width - 1 ? tail : lanes; };
+    Array<float*, rows> starts;
+    unrolled<rows>([&](Index i) WINOPOOL_INLINE { starts[i] = as_base(output + output_rows[row + i] + column); });
+    const auto place = [&](Index i) WINOPOOL_INLINE { return starts[i / width] + i % width * lanes; };
+    const auto skip = [&](Index i) WINOPOOL_INLINE {
+      return load_vec(residual + residual_rows[row + i / width] + column + i % width * lanes, count(i));
+    };
+    unrolled<rows * width>([&](Index i)
+                               WINOPOOL_INLINE { sums[i] += load_vec(bias + column + i % width * lanes); });
+    epilogue->apply(sums, slopes_of, skip,
+                    [&](Index i) WINOPOOL_INLINE { return load_vec(place(i), count(i)); });
+    unrolled<rows * width>([&](Index from_the_end) WINOPOOL_INLINE {
+      const Index i = (rows - 1 - from_the_end / width) * width + from_the_end % width;
+      store_vec(place(i), sums[i], count(i));
+    });
+  }
+};
+
+}  // namespace winopool::detail::inline WINOPOOL_ISA
