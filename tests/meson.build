@@ -15,6 +15,7 @@ suites = {
     'conv/streaming.cpp',
     'conv/strided.cpp',
     'conv/transposed.cpp',
+    'conv/weights.cpp',
     'conv/wild_pixels.cpp',
   ],
   # Apart, because it replaces operator new.

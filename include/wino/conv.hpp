@@ -65,7 +65,8 @@ Conv<T, L>::Conv(const AnyFilters& filters, const Values& bias, const ConvOption
 
 template <class T, Layout L>
 PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
-  auto planned = detail::PlannedLayer::choose(filters.shape, options, L);
+  auto planned =
+      detail::PlannedLayer::choose(filters.shape, options, L, detail::precision_of(filters.values));
   detail::require(detail::check_values(filters, bias, filters.shape.outputs));
   storage_ = std::make_shared<detail::Buffer>(static_cast<Index>(planned.packed_bytes()));
   return {std::move(planned), filters, bias, storage_->data()};
@@ -73,7 +74,9 @@ PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, co
 
 template <class T, Layout L>
 Refusal Conv<T, L>::check(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
-  if (auto refusal = detail::choose_plan(filters.shape, options, L).refusal) return refusal;
+  if (auto refusal =
+          detail::choose_plan(filters.shape, options, L, detail::precision_of(filters.values)).refusal)
+    return refusal;
   return detail::check_values(filters, bias, filters.shape.outputs);
 }
 
@@ -93,7 +96,7 @@ std::size_t Conv<T, L>::workspace_bytes(const Shape& input, int threads) const {
 template <class T, Layout L>
 std::string Conv<T, L>::describe(const Shape& input) const {
   detail::require(check(input));
-  return detail::concat(detail::describe(layer(), packed_.settled_job(input, L).plan.tile), ", ",
+  return detail::concat(detail::describe(layer(), packed_.settled_job(input, L).plan), ", ",
                         detail::isa.name);
 }
 

@@ -106,9 +106,9 @@ class ConvStages {
     const Index points = gemms_per_block();
     for_each_block(weights, workspace, {range.begin / points, detail::ceil_div(range.end, points)},
                    [&](const detail::GuardedBlock& block, Index number) {
-                     for (Index point = 0; point < points; ++point)
-                       if (range.contains(number * points + point))
-                         block.multiply_at(point, {0, planned_.layer.outputs});
+                     const Range own = detail::overlap(
+                         {range.begin - number * points, range.end - number * points}, {0, points});
+                     if (own.size() > 0) block.multiply_at(own, {0, planned_.layer.outputs});
                    });
   }
 
@@ -151,10 +151,10 @@ class ConvStages {
   }
 
   [[nodiscard]] Sizes measure() const {
-    const detail::Tile tile = planned_.plan.tile.value_or(detail::Tile{});
+    const detail::Weights weights(planned_.layer, planned_.plan);
+    const detail::Job job = planned_.job(weights, input_, L);
+    const detail::Tile tile = job.plan.tile.value_or(detail::Tile{});
     if (input_.batch == 0) return {tile};
-    const detail::Weights weights(planned_.layer, tile);
-    const detail::Job job(planned_.layer, planned_.plan, weights, input_, L);
     const detail::WinogradDriver driver(job, 1);
     return {tile, driver.blocks(), driver.scratch_bytes(kept_apart)};
   }

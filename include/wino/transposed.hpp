@@ -72,7 +72,8 @@ class TransposedConv {
 template <class T, Layout L>
 TransposedConv<T, L>::TransposedConv(const AnyFilters& filters, const Values& bias,
                                      const ConvOptions& options) {
-  detail::PlannedParts planned = detail::plan_parts(filters.shape, options, L);
+  detail::PlannedParts planned =
+      detail::plan_parts(filters.shape, options, L, detail::precision_of(filters.values));
   detail::require(planned.refusal);
   const auto state = std::make_shared<State>(State{{filters.shape, options}, std::move(planned.phases)});
   const detail::Layer& whole = state->layer.whole;
@@ -98,7 +99,9 @@ TransposedConv<T, L>::TransposedConv(const AnyFilters& filters, const Values& bi
 template <class T, Layout L>
 Refusal TransposedConv<T, L>::check(const AnyFilters& filters, const Values& bias,
                                     const ConvOptions& options) {
-  if (auto refusal = detail::plan_parts(filters.shape, options, L).refusal) return refusal;
+  if (auto refusal =
+          detail::plan_parts(filters.shape, options, L, detail::precision_of(filters.values)).refusal)
+    return refusal;
   return detail::check_values(filters, bias, filters.shape.outputs * options.groups);
 }
 
@@ -126,7 +129,7 @@ std::string TransposedConv<T, L>::describe(const Shape& input) const {
   detail::require(check(input));
   std::string ways;
   for_each_part(input, [&](const detail::Job& job, const detail::PhaseSet&) {
-    const std::string way = detail::describe(job.layer, job.plan.tile) + ", ";
+    const std::string way = detail::describe(job.layer, job.plan) + ", ";
     if (ways.find(way) == std::string::npos) ways += way;
   });
   return detail::concat("transposed by phases, ", ways, detail::isa.name);

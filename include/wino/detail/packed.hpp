@@ -3,7 +3,7 @@
 
 #include "wino/detail/packing.hpp"
 #include "wino/io/writer.hpp"
-#include "wino/plan/planner.hpp"
+#include "wino/plan/planned_layer.hpp"
 #include "winopool/detail/footprint.hpp"
 #include "winopool/tensor.hpp"
 
@@ -59,15 +59,14 @@ class PackedWeights {
 
   PackedWeights(detail::PlannedLayer planned, const AnyFilters& filters, const Values& bias,
                 std::byte* storage)
-      : planned_(std::move(planned)),
-        weights_(planned_.layer, planned_.plan.tile, detail::align_up(storage)) {
+      : planned_(std::move(planned)), weights_(planned_.layer, planned_.plan, detail::align_up(storage)) {
     detail::pack(planned_.layer, planned_.plan.tile, filters, bias, weights_);
     for (Index group = 0; planned_.plan.tile && group < planned_.layer.groups; ++group)
       has_usable_group_ |= weights_.limits[group].size != detail::GuardLimits::no_size;
   }
 
   [[nodiscard]] detail::Job job(const Shape& input, Layout layout) const {
-    return {planned_.layer, planned_.plan, weights_, input, layout};
+    return planned_.job(weights_, input, layout);
   }
   /// The same, but direct if the guard would turn every tile away.
   [[nodiscard]] detail::Job settled_job(const Shape& input, Layout layout) const {

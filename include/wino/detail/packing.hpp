@@ -108,24 +108,42 @@ inline void pack_bias(const Values& bias, Index channels, float* to) {
     });
 }
 
+/// Everything that is made from the filters. It needs them in f32.
+inline void pack_filters(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
+                         Weights& weights) {
+  filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
+  const float* const direct = weights.direct_matrix(0);
+  weights.finite = all_finite(direct, weights.direct_size(layer));
+  for (Index i = 0, depth = weights.direct_panels.depth; weights.dots != nullptr && i < layer.outputs * depth;
+       ++i)
+    weights.dots[i] = direct[weights.direct_panels.offset(0, i % depth) + i / depth];
+  if (!tile) return;
+  std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
+  for (Index group = 0; group < layer.groups; ++group) {
+    if (!weights.compact) pack_transformed(layer, *tile, weights, group);
+    pack_guard(layer, *tile, weights, group);
+  }
+}
+
 inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
                  const Values& bias, Weights& weights) {
   pack_bias(bias, layer.all_outputs(), weights.bias);
   pack_slopes(layer.activation, layer.all_outputs(), weights.slopes);
   if (!layer.input_activation.slopes.empty())
     pack_slopes(layer.input_activation, layer.all_inputs(), weights.input_slopes);
-  filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
-  weights.finite = all_finite(
-      weights.direct, layer.all_outputs() / weights.direct_panels.columns * weights.direct_panels.size());
-  for (Index i = 0, depth = weights.direct_panels.depth; weights.dots != nullptr && i < layer.outputs * depth;
-       ++i)
-    weights.dots[i] = weights.direct[weights.direct_panels.offset(0, i % depth) + i / depth];
-  if (!tile) return;
-  std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
-  for (Index group = 0; group < layer.groups; ++group) {
-    pack_transformed(layer, *tile, weights, group);
-    pack_guard(layer, *tile, weights, group);
-  }
+  if (weights.precision == Precision::f32) return pack_filters(layer, tile, filters, weights);
+  const Index size = weights.direct_size(layer);
+  const Buffer buffer((size + lanes) * Index{sizeof(float)});
+  Weights wide = weights;
+  wide.precision = Precision::f32;
+  wide.direct = buffer.data();
+  pack_filters(layer, tile, filters, wide);
+  weights.finite = wide.finite;
+  weights.visit_direct(
+      0, [size, from = wide.direct_matrix(0)](auto* to) {  // exactly, as they came in this type
+        for_each_vector(size, [=](Index i, Index count)
+                                  WINOPOOL_INLINE { store_vec(to + i, load_vec(from + i, count), count); });
+      });
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -5,6 +5,7 @@
 #include "wino/direct/inputs.hpp"
 #include "wino/gemm/dots.hpp"
 #include "wino/gemm/skipping.hpp"
+#include "wino/gemm/sources.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -56,6 +57,7 @@ struct DirectScratch {
   OffsetList residual_rows;
   float* results;
   float* paused;
+  float* widened;
   float* pixels;
 
   DirectScratch(const Job& job, const Box& box, Index groups, Arena& arena)
@@ -67,6 +69,7 @@ struct DirectScratch {
             (outputs_in(box) + 1) *
             result_stride(groups, std::min(job.layer.outputs, std::max(slice_width, skipping_width))))),
         paused(arena.take<float>((outputs_in(box) + 1) * skipping_width)),
+        widened(arena.take<float>(job.weights.precision == Precision::f32 ? 0 : source_room)),
         pixels(arena.take<float>(staged_floats(job, box, groups) + lanes)) {}
 
   /// The whole packets of a group's last panel may spill past its outputs.
@@ -119,7 +122,7 @@ class DirectBox {
       product.lookahead = list.part(slices, i);
       product.destination = destination ? &*destination : nullptr;
       if (i + 1 == slices && job_.layer.groups == 1)
-        product.next_weights = job_.weights.direct + product.panels.offset(outputs.begin);
+        product.next_weights = WidenedFilters(job_.weights, 0).place(outputs.begin, 0);
       multiply_groups(product, skips);
       stopwatch.lap(&PhaseTimes::gemm);
       if (!destination) write_boxes(writer, boxes_, channels, scratch_.results, product.result_stride);
@@ -148,7 +151,13 @@ class DirectBox {
 
   void multiply_groups(Product product, bool skips) const {
     for (Index group = groups_.begin; group < groups_.end; ++group) {
-      product.weights = job_.weights.direct_matrix(group);
+      const WidenedFilters widened(job_.weights, group);
+      if (job_.weights.precision == Precision::f32) {
+        product.weights = job_.weights.direct_matrix(group);
+      } else {
+        product.source = &widened;
+        product.room = scratch_.widened;
+      }
       if (skips) return multiply_skipping(product, scratch_.paused);
       multiply(product);
       product.left.data += job_.layer.inputs;

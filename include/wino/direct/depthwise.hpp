@@ -165,7 +165,7 @@ class DepthwiseBox {
     DepthwiseStrip strip{inputs_.data,
                          taps_ > 1 ? inputs_.tap_step[2] : spacing_ * inputs_.output_step[3],
                          {},
-                         job_.weights.direct,
+                         job_.weights.direct_matrix(0),
                          job_.weights.direct_panels,
                          channels_,
                          {place.epilogue, place.bias, place.slopes, nullptr, output_rows.begin(), nullptr,

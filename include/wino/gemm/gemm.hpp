@@ -25,13 +25,32 @@ struct Product {
   Range columns;  ///< starts on a panel
   float* results = nullptr;
   Index result_stride = 0;
-  Index terms = max_terms;              ///< between restarts: fewer make a smaller rounding error
-  const float* next_weights = nullptr;  ///< what the caller reads next, to be prefetched
+  Index terms = max_terms;             ///< between restarts: fewer make a smaller rounding error
+  const void* next_weights = nullptr;  ///< what the caller reads next, to be prefetched
   std::span<const std::uintptr_t> lookahead = {};
-  const WeightSource* source = nullptr;      ///< in place of `weights`, for rows that are each one run
+  const WeightSource* source = nullptr;      ///< in place of `weights`
+  float* room = nullptr;                     ///< for the source
   const Destination* destination = nullptr;  ///< with it, `results` holds only unfinished sums
   Index first_row = 0;                       ///< of the weights, if the rows have fewer terms than the panels
   Index done = 0;  ///< columns before `columns` that `results` and the destination start with
+
+  bool accumulate = false;  ///< whether `results` holds the sums of earlier terms
+
+  /// Some rows of `count` panels, and the step from one panel to the next.
+  [[nodiscard]] std::pair<const float*, Index> fetch(Index column, Range rows, Index count = 1) const {
+    if (source == nullptr) return {weights + panels.offset(column, rows.begin), panels.depth * panel_width};
+    for (Index i = 0; i < count; ++i)
+      source->fill(column + i * panel_width, rows, room + i * rows.size() * panel_width);
+    return {room, rows.size() * panel_width};
+  }
+
+  /// The address to prefetch for a row of a panel, which may be past the last of `columns`.
+  [[nodiscard]] std::uintptr_t ahead(Index column, Index row) const {
+    const void* place = next_weights;
+    if (column < columns.end || (place == nullptr && column < panels.columns))
+      place = source != nullptr ? source->place(column, row) : weights + panels.offset(column, row);
+    return reinterpret_cast<std::uintptr_t>(place != nullptr ? place : results);  // which is cached already
+  }
 
   void skip_columns(Index count) {
     columns.begin += count;
@@ -75,35 +94,27 @@ inline void multiply(const Product& product) {
                                          ceil_div(product.panels.depth, product.terms));
   sweep.prefetch_step =
       to_size(ceil_div(panel_width * Index{sizeof(float)}, tiles));  // each tile takes a share
-  const auto weights_of = [&](Index column) {
-    return product.weights + product.panels.offset(column, product.first_row);
-  };
   for (Index column = product.columns.begin; column < product.columns.end; column += panel_width) {
     const Index width = product.panels.width(column);
     const auto* const of_this_width = &gemm_kernels[(width / packet_lanes - 1) * isa.gemm_rows];
     sweep.column = product.done + column - product.columns.begin;
     sweep.tail = std::min(product.columns.end - column, width) - (width - packet_lanes);
     sweep.results = product.results + sweep.column;
-    sweep.accumulate = false;
-    if (product.source == nullptr) sweep.weights = weights_of(column);
+    sweep.accumulate = product.accumulate;
+    Index row = product.first_row;
     const auto stint = [&](std::span<const Index> runs, Index k, Index length, bool is_last) WINOPOOL_INLINE {
-      if (product.source != nullptr)
-        sweep.weights =
-            product.source->panel(column, {product.first_row + k, product.first_row + k + length});
+      const Range terms{row, row + std::ssize(runs) * length};
+      row = terms.end;
+      sweep.weights = product.fetch(column, terms).first;
       sweep.inputs = product.left.data + k;
       sweep.runs = runs;
       sweep.run_length = length;
       sweep.destination = is_last ? product.destination : nullptr;
       sweep.row = 0;
-      const float* following = sweep.weights + std::ssize(runs) * length * width;
-      if (is_last && product.source == nullptr)
-        following = column + panel_width < product.columns.end ? weights_of(column + panel_width)
-                    : product.next_weights != nullptr          ? product.next_weights
-                                                               : following;
-      sweep.prefetch = reinterpret_cast<std::uintptr_t>(following);
+      sweep.prefetch =
+          is_last ? product.ahead(column + panel_width, product.first_row) : product.ahead(column, row);
       if (tall_tiles > 0) of_this_width[short_tile](sweep, tall_tiles);
       of_this_width[short_tile - 1](sweep, tiles - tall_tiles);
-      sweep.weights = following;
       sweep.accumulate = true;
     };
     for_each_stint(product.left, product.terms, stint);

@@ -45,14 +45,19 @@ inline double skipping_cost(double density, Index run_length, Index columns) {
          skipping.mask_cost / real(std::min(run_length, mask_terms));
 }
 
-/// A right-hand side that is not packed beforehand.
+/// A right-hand side that is not packed as f32.
 class WeightSource {
  public:
-  /// Up to `max_terms` rows of the panel that starts at `column`, good until the next call.
-  [[nodiscard]] virtual const float* panel(Index column, Range rows) const = 0;
+  /// Writes some rows of the panel that starts at `column`.
+  virtual void fill(Index column, Range rows, float* to) const = 0;
+  /// What to prefetch for the rows from this one on, or null.
+  [[nodiscard]] virtual const void* place(Index /*column*/, Index /*row*/) const { return nullptr; }
 
  protected:
   ~WeightSource() = default;
 };
+
+/// Floats enough for what any kernel takes from a source at once.
+inline constexpr Index source_room = std::max(max_terms * panel_width, mask_terms* skipping_width);
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

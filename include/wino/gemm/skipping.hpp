@@ -7,6 +7,7 @@
 #pragma once
 
 #include <bit>
+#include <tuple>
 
 #include "wino/gemm/gemm.hpp"
 
@@ -15,10 +16,11 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 /// Up to `mask_terms` terms of a stint.
 struct Leg {
   Index rows;
-  Index panel_step;
+  Index panel_step = 0;
+  Index prefetch_panel_bytes;
   float* paused;  ///< room for `skipping_width` sums of each row
-  bool resumes;
-  bool pauses;
+  bool resumes = false;
+  bool pauses = false;
 };
 
 /// Rows with few panels go in pairs, as their sums alone could not hide an FMA's latency.
@@ -39,8 +41,8 @@ void skipping_kernel(Sweep& sweep, const Leg leg) {
   for (Index row = 0; row < leg.rows; row += rows) {
     sweep.look_ahead();
     const Index turn = row / rows;
-    std::uintptr_t ahead = sweep.prefetch + to_size(turn % panels * leg.panel_step * Index{sizeof(float)} +
-                                                    turn / panels * share);
+    std::uintptr_t ahead =
+        sweep.prefetch + to_size(turn % panels * leg.prefetch_panel_bytes + turn / panels * share);
     Array<std::uint64_t, rows> masks = next;
     Array<const float*, rows> inputs;
     unrolled<rows>([&](Index i) WINOPOOL_INLINE {
@@ -86,53 +88,55 @@ inline bool worth_skipping(const Rows& left, Index columns) {
   return skipping_cost(real(nonzeros) / real(samples * terms), left.run_length, columns) < margin;
 }
 
+/// The first `width` columns of a product, which are `skipping_width` or half of that.
+inline void skip_zeros(const Product& product, Index width, float* paused) {
+  const Index column = product.columns.begin;
+  const Index rows = std::ssize(product.left.rows);
+  const auto kernel =
+      width == skipping_width ? skipping_kernel<1, skipping.panels> : skipping_kernel<2, skipping.panels / 2>;
+  const Index element_bytes = product.source != nullptr ? 2 : 4;  // a direct layer's source holds 16 bits
+  Leg leg{.rows = rows,
+          .prefetch_panel_bytes = product.panels.depth * panel_width * element_bytes,
+          .paused = paused};
+  Sweep sweep = start_sweep(
+      product, ceil_div(rows * width, skipping_width) * ceil_div(product.panels.depth, mask_terms));
+  sweep.results = product.results;
+  sweep.column = 0;
+  sweep.tail = std::min(product.columns.size(), width) - (width - packet_lanes);
+  sweep.accumulate = false;
+  Index row = 0;
+  const auto stint = [&](std::span<const Index> runs, Index start, Index length, bool is_last) {
+    sweep.destination = is_last ? product.destination : nullptr;
+    leg.resumes = false;
+    for (const Index& run : runs) {
+      for (Index k = 0; k < length; k += mask_terms) {
+        sweep.inputs = product.left.data + run + start + k;
+        sweep.run_length = std::min(mask_terms, length - k);
+        std::tie(sweep.weights, leg.panel_step) =
+            product.fetch(column, {row, row + sweep.run_length}, width / panel_width);
+        row += sweep.run_length;
+        leg.pauses = &run != &runs.back() || k + mask_terms < length;
+        sweep.prefetch =
+            is_last && !leg.pauses ? product.ahead(column + width, 0) : product.ahead(column, row);
+        kernel(sweep, leg);
+        leg.resumes = true;
+      }
+    }
+    sweep.accumulate = true;
+  };
+  for_each_stint(product.left, product.terms, stint);
+}
+
 /// For up to `skipping_width` columns, and finite weights. Whole panels skip, and any others are dense. The
 /// rows of `results`, of `paused` and of a destination's lists have room for one more, as a copy of the last.
 inline void multiply_skipping(Product product, float* paused) {
-  const Range columns = product.columns;
-  const Index whole =
-      std::min(round_up(columns.end, packet_lanes), product.panels.padded_columns()) - columns.begin;
+  const Index whole = round_up(product.columns.size(), packet_lanes);
   const Index width = whole >= skipping_width       ? skipping_width
                       : 2 * whole >= skipping_width ? skipping_width / 2
                                                     : 0;
-  const Index rows = std::ssize(product.left.rows);
-  Leg leg{rows, product.panels.depth * panel_width, paused, false, false};
-  if (width > 0) {
-    const auto kernel = width == skipping_width ? skipping_kernel<1, skipping.panels>
-                                                : skipping_kernel<2, skipping.panels / 2>;
-    Sweep sweep = start_sweep(
-        product, ceil_div(rows * width, skipping_width) * ceil_div(product.panels.depth, mask_terms));
-    const float* const first = sweep.weights = product.weights + product.panels.offset(columns.begin);
-    sweep.results = product.results;
-    sweep.column = 0;
-    sweep.tail = std::min(columns.size(), width) - (width - packet_lanes);
-    sweep.accumulate = false;
-    for_each_stint(product.left, product.terms,
-                   [&](std::span<const Index> runs, Index start, Index length, bool is_last) {
-                     sweep.destination = is_last ? product.destination : nullptr;
-                     leg.resumes = false;
-                     for (const Index& run : runs) {
-                       for (Index k = 0; k < length; k += mask_terms) {
-                         sweep.inputs = product.left.data + run + start + k;
-                         sweep.run_length = std::min(mask_terms, length - k);
-                         leg.pauses = &run != &runs.back() || k + mask_terms < length;
-                         const float* const following = sweep.weights + sweep.run_length * panel_width;
-                         const bool ends = is_last && !leg.pauses;
-                         const float* const next_slice = product.next_weights != nullptr
-                                                             ? product.next_weights
-                                                             : first + width * product.panels.depth;
-                         sweep.prefetch = reinterpret_cast<std::uintptr_t>(ends ? next_slice : following);
-                         kernel(sweep, leg);
-                         sweep.weights = following;
-                         leg.resumes = true;
-                       }
-                     }
-                     sweep.accumulate = true;
-                   });
-  }
-  if (width >= columns.size()) return;
+  if (width > 0) skip_zeros(product, width, paused);
   product.skip_columns(width);
-  multiply(product);
+  if (product.columns.size() > 0) multiply(product);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

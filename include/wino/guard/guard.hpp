@@ -11,6 +11,7 @@
 
 #include "wino/gemm/gemm.hpp"
 #include "wino/guard/channel_vote.hpp"
+#include "wino/guard/squares.hpp"
 #include "wino/winograd/block_memory.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -38,11 +39,14 @@ struct GuardMemory {
 
 class Guard {
  public:
-  Guard(const Job& job, const Tiling& tiling, const GuardMemory& memory, TileState* states, Index group)
+  Guard(const Job& job, const Tiling& tiling, const GuardMemory& memory, const BlockMemory& block,
+        Index group)
       : job_(job),
         tiling_(tiling),
         memory_(memory),
-        states_(states),
+        states_(block.states),
+        room_(block.made_weights),
+        group_(group),
         filters_(job.weights.profile(group)),
         limits_(job.weights.limits[group]),
         accurate_(stays_accurate(tiling.tile, job.layer.inputs, job.axes)) {}
@@ -144,12 +148,15 @@ class Guard {
     const Panels& panels = job_.weights.point_panels;
     for (Index first = 0; first < panels.columns; first += slice_width) {
       const Range slice{first, std::min(first + slice_width, panels.columns)};
-      multiply({{memory_.rows, doubts, one_run, panels.depth},
-                filters_.shares,
-                panels,
-                slice,
-                memory_.sums,
-                slice_width});
+      const SquaredTaps squares(job_.layer, tiling_.tile, job_.weights, group_);
+      multiply({.left = {memory_.rows, doubts, one_run, panels.depth},
+                .weights = filters_.shares,
+                .panels = panels,
+                .columns = slice,
+                .results = memory_.sums,
+                .result_stride = slice_width,
+                .source = filters_.shares == nullptr ? &squares : nullptr,
+                .room = room_});
       const float* sums = memory_.sums;
       for (const Index offset : doubts) {
         for_each_vector(slice.size(), [&](Index i, Index count) WINOPOOL_INLINE {
@@ -165,6 +172,8 @@ class Guard {
   const Tiling& tiling_;
   const GuardMemory& memory_;
   TileState* states_;
+  float* room_;
+  Index group_;
   FilterProfile filters_;
   GuardLimits limits_;
   bool accurate_;

@@ -1,7 +1,7 @@
 // What the guard learns from the filters while they are packed.
 #pragma once
 
-#include "wino/plan/weights.hpp"
+#include "wino/guard/squares.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -15,10 +15,6 @@ template <class Float, class Function>
                       function(column + i, count, matrix + panels.offset(column, row) + i);
                     });
 }
-
-/// Weights for sizing pixels run from 1 to this, so no size underflows to 0, and even a pruned channel is
-/// watched.
-inline constexpr double channel_weight_range = 1 << 20;
 
 /// Gives each channel its weight, and finds its zero taps. Returns the largest |weight|, or NaN if any is.
 inline float weigh_channels(const Layer& layer, const Weights& weights, Index group) {
@@ -60,66 +56,54 @@ inline float size_limit(float largest_weight, Index terms) {
                             std::max(1.0, largest_weight / channel_weight_range * filter_gain * real(terms)));
 }
 
-/// Sums the squares of one piece's taps into a row of the shares.
-inline void square_taps(const Layer& layer, const Tile& tile, const Weights& weights, Index group, Index row,
-                        float unit) {
-  const Piece3d piece = tile.piece(row / layer.inputs);
-  const Panels& panels = weights.direct_panels;
-  const auto square = [&, input = row % layer.inputs](Index column, Index count, float* to) WINOPOOL_INLINE {
-    const Index panel = column / panel_width * panel_width;
-    const float* const first = weights.direct_matrix(group) + panels.offset(panel, input) + (column - panel);
-    Vec sum(0);
-    tile.for_each_tap(piece, [&](Index, Index, Index tap) WINOPOOL_INLINE {
-      const Vec weight = load_vec(first + tap * layer.inputs * panels.width(panel), count) * unit;
-      sum = xsimd::fma(weight, weight, sum);
-    });
-    store_vec(to, sum, count);
+/// Makes each filter's shares in one panel add up to 1, and widens each row's bounds to hold them. Filters of
+/// zeros are left out. Shares that are not kept are made twice, a row at a time.
+inline void share_out(const SquaredTaps& squares, const FilterProfile& profile, const Panels& panels,
+                      Index column) {
+  const Index width = panels.width(column);
+  const bool kept = profile.shares != nullptr;
+  Array<float, panel_width> passing;
+  const auto row_of = [&](Index row) {
+    if (kept) return profile.shares + panels.offset(column, row);
+    squares.fill(column, {row, row + 1}, passing.begin());
+    return passing.begin();
   };
-  for_each_in_row(weights.profile(group).shares, weights.point_panels, row, square);
-}
-
-/// Makes each filter's shares add up to 1, and bounds each row's. Filters of zeros are left out.
-inline void normalise_shares(const FilterProfile& profile, const Panels& panels) {
-  std::fill_n(profile.least_share, panels.depth, 1.0F);
-  std::fill_n(profile.most_share, panels.depth, 0.0F);
-  for (Index column = 0; column < panels.columns; column += panel_width) {
-    const Index width = panels.width(column);
-    float* const panel = profile.shares + panels.offset(column);
-    Array<float, panel_width + lanes> totals{};
-    for (Index row = 0; row < panels.depth; ++row)
-      for_each_vector(width, [&](Index i, Index count) WINOPOOL_INLINE {
-        store_vec(&totals[i], load_vec(&totals[i]) + load_vec(panel + row * width + i, count));
-      });
-    for (Index row = 0; row < panels.depth; ++row) {
-      Vec least(profile.least_share[row]);
-      Vec most(profile.most_share[row]);
-      for_each_vector(width, [&](Index i, Index count) WINOPOOL_INLINE {
-        const auto reads = load_vec(&totals[i]) > Vec(0);
-        const Vec share = xsimd::select(
-            reads, quotient(load_vec(panel + row * width + i, count), load_vec(&totals[i])), Vec(0));
-        store_vec(panel + row * width + i, share, count);
-        least = xsimd::select(reads, xsimd::min(least, share), least);
-        most = xsimd::max(most, share);
-      });
-      profile.least_share[row] = std::bit_cast<float>(-largest_lane(IntVec(0) - magnitude_bits(least)));
-      profile.most_share[row] = std::bit_cast<float>(largest_lane(magnitude_bits(most)));
-    }
+  if (kept) squares.fill(column, {0, panels.depth}, row_of(0));
+  Array<float, panel_width + lanes> totals{};
+  for (Index row = 0; row < panels.depth; ++row)
+    for_each_vector(width, [&, shares = row_of(row)](Index i, Index count) WINOPOOL_INLINE {
+      store_vec(&totals[i], load_vec(&totals[i]) + load_vec(shares + i, count));
+    });
+  for (Index row = 0; row < panels.depth; ++row) {
+    Vec least(profile.least_share[row]);
+    Vec most(profile.most_share[row]);
+    for_each_vector(width, [&, shares = row_of(row)](Index i, Index count) WINOPOOL_INLINE {
+      const auto reads = load_vec(&totals[i]) > Vec(0);
+      const Vec share =
+          xsimd::select(reads, quotient(load_vec(shares + i, count), load_vec(&totals[i])), Vec(0));
+      store_vec(shares + i, share, count);
+      least = xsimd::select(reads, xsimd::min(least, share), least);
+      most = xsimd::max(most, share);
+    });
+    profile.least_share[row] = std::bit_cast<float>(-largest_lane(IntVec(0) - magnitude_bits(least)));
+    profile.most_share[row] = std::bit_cast<float>(largest_lane(magnitude_bits(most)));
   }
 }
 
 inline void pack_guard(const Layer& layer, const Tile& tile, const Weights& weights, Index group) {
   const FilterProfile profile = weights.profile(group);
+  const Panels& panels = weights.point_panels;
   const float largest = weigh_channels(layer, weights, group);
-  GuardLimits& limits = weights.limits[group] = {size_limit(largest, weights.point_panels.depth), false};
-  std::fill_n(profile.shares, weights.point_panels.size(), 0.0F);
-  for (Index row = 0; row < weights.point_panels.depth; ++row) {
+  GuardLimits& limits = weights.limits[group] = {size_limit(largest, panels.depth), largest, false};
+  for (Index row = 0; row < panels.depth; ++row) {
     profile.scales[row] = weights.channel_weights[group * layer.inputs + row % layer.inputs];
-    const double unit = std::min(1e38, channel_weight_range / profile.scales[row] / largest);
-    square_taps(layer, tile, weights, group, row, static_cast<float>(unit));
     profile.zero_taps[row] = profile.zero_taps[row % layer.inputs];
+    profile.least_share[row] = 1;
+    profile.most_share[row] = 0;
     limits.zero_taps |= profile.zero_taps[row] != 0;
   }
-  normalise_shares(profile, weights.point_panels);
+  for (Index column = 0; column < panels.columns; column += panel_width)
+    share_out({layer, tile, weights, group}, profile, panels, column);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

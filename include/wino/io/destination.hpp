@@ -48,7 +48,8 @@ struct Destination {
     const auto count = [=](Index i)
                            WINOPOOL_INLINE { return has_masks && i % width == width - 1 ? tail : lanes; };
     Array<float*, rows> starts;
-    unrolled<rows>([&](Index i) WINOPOOL_INLINE { starts[i] = as_base(output + output_rows[row + i] + column); });
+    unrolled<rows>([&](Index i)
+                       WINOPOOL_INLINE { starts[i] = as_base(output + output_rows[row + i] + column); });
     const auto place = [&](Index i) WINOPOOL_INLINE { return starts[i / width] + i % width * lanes; };
     const auto skip = [&](Index i) WINOPOOL_INLINE {
       return load_vec(residual + residual_rows[row + i / width] + column + i % width * lanes, count(i));

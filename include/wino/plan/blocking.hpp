@@ -23,6 +23,12 @@ inline Index pieces_together(const Job& job, const Tile& tile) {
   return std::clamp<Index>(most_channels / job.layer.inputs, 1, tile.pieces());
 }
 
+/// Where weights are made during a call from filters that outgrow L2, each part of the filters serves all
+/// points before the next is read. The products then cannot replace the inputs.
+inline bool makes_by_panel(const Job& job) {
+  return job.weights.direct_panels.size() * job.weights.element_bytes() > isa.l2_bytes / 2;
+}
+
 class Blocking {
  public:
   Blocking(const Job& job, Index workers)
@@ -54,30 +60,33 @@ class Blocking {
 
  private:
   static bool weights_outgrow_cache(const Job& job) {
-    return job.weights.bytes / job.layer.groups > shared_cache_bytes / 2;
+    return job.plan.compact || job.streamed_bytes() > shared_cache_bytes / 2;
+  }
+
+  static Index matrices(const Job& job) {
+    return job.plan.tile->points() * (makes_by_panel(job) && job.plan.compact ? 2 : 1) + 1;
   }
 
   /// Of a tile, in this many matrices.
-  static Index tile_bytes(const Job& job, Index matrices) {
-    return matrices * row_floats(job.layer, *job.plan.tile) * Index{sizeof(float)} + cache_line;
+  static Index tile_bytes(const Job& job, Index count) {
+    return count * row_floats(job.layer, *job.plan.tile) * Index{sizeof(float)} + cache_line;
   }
 
   static Index most_tiles(const Job& job) {
     constexpr Index fixed_bytes = 1 << 19;  // the patch, the lookahead and the like
     constexpr Index state_bytes = 1024;
     constexpr Index guard_rows = 4;
-    return (max_scratch_bytes - fixed_bytes) /
-           (tile_bytes(job, job.weights.points + 1 + guard_rows) + state_bytes);
+    return (max_scratch_bytes - fixed_bytes) / (tile_bytes(job, matrices(job) + guard_rows) + state_bytes);
   }
 
   /// Every block streams the weights again. If they come from memory, or the matrices cannot stay in L2
   /// anyway, larger blocks are better, as long as one point's inputs do stay there.
   static Index best_block(const Job& job) {
     constexpr Index many = 128;
-    const Index few = job.weights.bytes / job.layer.groups > 2 * isa.l2_bytes ? 36 : 24;
+    const Index few = job.streamed_bytes() > 2 * isa.l2_bytes ? 36 : 24;
     const Index wanted = weights_outgrow_cache(job)
                              ? isa.l2_bytes / 2 / (job.weights.point_panels.depth * Index{sizeof(float)})
-                             : isa.l2_bytes / 4 / tile_bytes(job, job.weights.points + 1);
+                             : isa.l2_bytes / 4 / tile_bytes(job, matrices(job));
     return std::clamp<Index>(most_tiles(job), 1, std::clamp(wanted, few, many));
   }
 

@@ -31,9 +31,8 @@ inline double gemm_cycles(const Panels& panels, double rows, Index terms) {
 
 /// Cycles for GEMMs that take `compute` cycles on their own, while their weights stream in `passes` times.
 /// The first time they come from memory, since a network's other layers have evicted them.
-inline double streaming_cycles(double compute, Index floats, double passes) {
+inline double streaming_cycles(double compute, double bytes, double passes) {
   constexpr double cache_bytes_per_cycle = 20;
-  const double bytes = real(floats) * sizeof(float);
   const auto pass = [&](double cycles_per_byte) {
     const double stream = bytes * cycles_per_byte;
     return std::max(compute / passes, stream) +
@@ -77,8 +76,19 @@ inline double direct_cycles(const Job& job) {
       outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms) * skipping_share(layer);
   const double pixels_read =
       1.3 * real(job.layer.pieces(1).lattices() * job.layer.pieces(2).lattices());  // for each output
-  return streaming_cycles(gemm, matrices * panels.size(), outputs / rows) +
+  return streaming_cycles(gemm, real(matrices * panels.size() * job.weights.element_bytes()),
+                          outputs / rows) +
          outputs * move_cycles * (pixels_read * real(layer.all_inputs()) + real(layer.all_outputs())) / lanes;
+}
+
+/// Cycles to make the weights of all of one group's points.
+inline double making_cycles(const Job& job) {
+  constexpr double cycles_per_tap = vector_cost;  // of one vector, from L2
+  const auto taps = [](const TileAxis& axis) {
+    return real(std::max<Index>((axis.inputs() - 2) * axis.taps + 2, 1));
+  };
+  return taps(job.plan.tile->y) * taps(job.plan.tile->x) * real(job.weights.point_panels.size()) / lanes *
+         cycles_per_tap;
 }
 
 inline double winograd_cycles(const Job& job) {
@@ -120,21 +130,11 @@ inline double winograd_cycles(const Job& job) {
                           ? (1 + 0.3 * real(std::min<Index>(tiling.x.step * tile.x.stride, 16))) * lanes
                           : move_cycles;
   const double pixels = planes * real(job.axes[1].output) * real(job.axes[2].output);
-  return streaming_cycles(gemm, layer.groups * tile.points() * job.weights.point_panels.size(),
-                          blocks / real(layer.groups)) +
+  return streaming_cycles(gemm + (job.plan.compact ? blocks * making_cycles(job) : 0),
+                          real(layer.groups * job.streamed_bytes()), blocks / real(layer.groups)) +
          points *
              (transform_cycles * (inputs + outputs) + move * reads + point_cycles * real(tile.pieces() + 1)) +
          pixels * move * outputs;
-}
-
-/// Cycles to make a small tile's weights, as often as the fallback would if it got every tile.
-inline double small_weights_cycles(const Job& job) {
-  constexpr double cycles_per_tap = 2;  // of one vector, from L2
-  const Tile& tile = *job.plan.tile;
-  const auto taps = [](const TileAxis& axis) { return real((axis.inputs() - 2) * axis.taps + 2); };
-  const double turns = std::ceil(real(Tiling(job.axes, job.batch, tile).tiles()) / ample_small_tiles);
-  return turns * real(job.layer.groups) * taps(tile.y) * taps(tile.x) *
-         real(job.weights.point_panels.size()) / lanes * cycles_per_tap;
 }
 
 /// The time of a call on one core, in cycles.

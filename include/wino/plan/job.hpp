@@ -25,6 +25,13 @@ struct Job {
         batch(input.batch),
         layout(in) {}
 
+  /// What one pass over a group's weights reads.
+  [[nodiscard]] Index streamed_bytes() const {
+    return plan.tile && !plan.compact
+               ? plan.tile->points() * weights.point_panels.size() * Index{sizeof(float)}
+               : weights.direct_panels.size() * weights.element_bytes();
+  }
+
   /// Whether prefetching the next pixels pays. For tensors that fit a few times L2, the hardware does as
   /// well.
   [[nodiscard]] bool prefetches_pixels() const {

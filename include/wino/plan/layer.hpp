@@ -20,6 +20,15 @@ struct FilterSteps {
   }
 };
 
+/// The element type in which the filters themselves are kept.
+enum class Precision { f32, f16, bf16 };
+
+inline Precision precision_of(const Values& values) {
+  return values.visit([]<class T>(const T*) {
+    return std::same_as<T, f16> ? Precision::f16 : std::same_as<T, bf16> ? Precision::bf16 : Precision::f32;
+  });
+}
+
 struct Layer {
   Index groups;
   Index inputs;   ///< of one group
@@ -28,16 +37,18 @@ struct Layer {
   PaddingMode padding_mode;
   Activation input_activation;
   Activation activation;
+  Precision precision;
 
   /// For arguments that have passed `check_layer`.
-  Layer(const FilterShape& filters, const ConvOptions& options)
+  Layer(const FilterShape& filters, const ConvOptions& options, Precision type = Precision::f32)
       : groups(options.groups),
         inputs(filters.inputs),
         outputs(filters.outputs / options.groups),
         window{filters.kernel, options.stride, options.padding, options.dilation},
         padding_mode(options.padding_mode),
         input_activation(options.input_activation),
-        activation(options.activation) {}
+        activation(options.activation),
+        precision(type) {}
 
   bool operator==(const Layer&) const = default;
 

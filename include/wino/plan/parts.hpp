@@ -1,7 +1,7 @@
 // Plans each part of a transposed layer.
 #pragma once
 
-#include "wino/plan/planner.hpp"
+#include "wino/plan/planned_layer.hpp"
 #include "wino/plan/transposition.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -27,9 +27,11 @@ inline Layer part_layer(const Transposition& transposition, const PhaseSet& part
 
 /// A forced algorithm or tile binds the parts that Winograd applies to, and there must be one. Earlier parts
 /// have the most taps, and so get the first claim on `max_packed_bytes`.
-inline PlannedParts plan_parts(const FilterShape& filters, const ConvOptions& options, Layout layout) {
+inline PlannedParts plan_parts(const FilterShape& filters, const ConvOptions& options, Layout layout,
+                               Precision precision = Precision::f32) {
   if (auto refusal = Transposition::check(filters, options)) return {.refusal = refusal};
-  const Transposition transposition(filters, options);
+  Transposition transposition(filters, options);
+  transposition.whole.precision = precision;
   PlannedParts parts{transposition.parts()};
   std::size_t least = Weights::post_op_bytes(transposition.whole);
   for (const PhaseSet& part : parts.phases)
@@ -42,7 +44,7 @@ inline PlannedParts plan_parts(const FilterShape& filters, const ConvOptions& op
     own.max_packed_bytes = spare + part.packed_bytes();
     const Choice choice = choose_plan(part.layer, own, layout);
     if (choice.refusal) return {.refusal = concat("in a phase of the transposed layer, ", *choice.refusal)};
-    part.plan = choice.plan;
+    part = part.with(choice, options);
     spare = own.max_packed_bytes - part.packed_bytes();
   }
   return parts;

@@ -12,9 +12,20 @@ namespace winopool::detail {
 /// F(outputs, taps) along one axis. The products of its pieces add up before one shared output transform.
 struct TileAxis : Pieces {
   Index outputs = 1;
+  Index packed_outputs =
+      outputs;  ///< of the tile that the weights were packed for, whose points include these
 
   [[nodiscard]] constexpr Index inputs() const { return outputs + taps - 1; }
-  [[nodiscard]] constexpr Points points() const { return Points::first(inputs()); }
+  [[nodiscard]] constexpr Points points() const {
+    Points own = Points::first(inputs());
+    own.packed_pairs = packed_points().pairs();
+    return own;
+  }
+  [[nodiscard]] constexpr Points packed_points() const { return Points::first(packed_outputs + taps - 1); }
+  /// The number of a point among the packed ones.
+  [[nodiscard]] constexpr Index packed_point(Index point) const {
+    return point < points().finite ? point : packed_points().finite;
+  }
   /// Whether, with these points, each output is made from its own window alone.
   [[nodiscard]] constexpr bool keeps_to_windows(const Points& used) const {
     return used.finite <= taps && (stride == 1 || taps == 1);
@@ -37,6 +48,10 @@ struct Tile {
 
   [[nodiscard]] constexpr Index points() const { return y.inputs() * x.inputs(); }
   [[nodiscard]] constexpr Index pieces() const { return z.pieces() * y.pieces() * x.pieces(); }
+  [[nodiscard]] constexpr Index packed_point(Index point) const {
+    return y.packed_point(point / x.inputs()) * x.packed_points().count() +
+           x.packed_point(point % x.inputs());
+  }
 
   /// A piece that skips its first tap along an axis has no weights at that axis's point 0. In this order of
   /// (skips along y, skips along x), the pieces that any one point uses are consecutive.
@@ -90,6 +105,8 @@ struct Plan {
   std::optional<Tile> tile = {};  ///< none means direct convolution
   std::optional<Tile> small_tile =
       {};  ///< for tiles that the guard turns away, where it beats direct convolution
+  bool compact =
+      false;  ///< whether the points' weights are made from the filters during each call, and not packed
 
   bool operator==(const Plan&) const = default;
 };
@@ -97,11 +114,13 @@ struct Plan {
 /// The most scratch that one worker takes, unless a single window or tile needs more.
 inline constexpr Index max_scratch_bytes = (Index{8} << 20) - 128;
 
-inline std::string describe(const Layer& layer, const std::optional<Tile>& tile) {
+inline std::string describe(const Layer& layer, const Plan& plan) {
+  const std::optional<Tile>& tile = plan.tile;
   if (!tile) return layer.depthwise() ? "direct depthwise" : "direct";
   const auto both = [&](Index y, Index x) { return layer.rank() == 1 ? concat(x) : concat(y, "x", x); };
   return concat("winograd F(", both(tile->y.outputs, tile->x.outputs), ", ", both(tile->y.taps, tile->x.taps),
-                ")", tile->pieces() > 1 ? concat(" in ", tile->pieces(), " pieces") : "");
+                ")", tile->pieces() > 1 ? concat(" in ", tile->pieces(), " pieces") : "",
+                plan.compact ? " on compact weights" : "");
 }
 
 }  // namespace winopool::detail

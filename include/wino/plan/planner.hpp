@@ -4,14 +4,14 @@
 #include <limits>
 #include <vector>
 
-#include "wino/plan/accuracy.hpp"
-#include "wino/plan/cost.hpp"
+#include "wino/plan/trial.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
 /// A plan, or why there is none.
 struct Choice {
   Plan plan = {};
+  Shape typical = {};  ///< the input that it was chosen for
   Refusal refusal = {};
 };
 
@@ -59,70 +59,17 @@ inline std::vector<Plan> winograd_candidates(const Layer& layer, const Extents& 
   return candidates;
 }
 
-/// The layer and the input that plans are costed on.
-struct Trial {
-  Layer layer;
-  Shape input;
-  Layout layout;
-  bool as_fallback = false;  ///< so that the weights are made during the call
-
-  /// Without a typical input, it takes one with a mid-sized output. If the window leaves no output, or is
-  /// past the limits, it takes a plain one.
-  Trial(Layer of, const ConvOptions& options, Layout in) : layer(std::move(of)), layout(in) {
-    input = options.typical_input.value_or(mid_sized_input());
-    input.batch = std::max<Index>(input.batch, 1);
-    if (!check_shape("input", input) && !check_shape("output", layer.output_shape(input))) return;
-    layer.window = {layer.window.kernel, 1, 0, 1};
-    input = mid_sized_input();
-  }
-
-  /// Less is better: whether the plan is unfit for the input, and then its cycles.
-  [[nodiscard]] std::pair<bool, double> cost(const Plan& plan) const {
-    const Weights weights(layer, plan.tile);
-    const Job job(layer, plan, weights, input, layout);
-    return {
-        plan.tile && (!stays_accurate(*plan.tile, layer.inputs, job.axes) || !Blocking::fits_scratch(job)),
-        modelled_cycles(job) + (as_fallback && plan.tile ? small_weights_cycles(job) : 0)};
-  }
-
-  /// There must be one.
-  [[nodiscard]] Plan cheapest(const std::vector<Plan>& plans) const {
-    Plan best = plans.front();
-    std::pair least{true, std::numeric_limits<double>::infinity()};
-    for (const Plan& plan : plans) {
-      if (const auto own = cost(plan); own < least) {
-        least = own;
-        best = plan;
-      }
-    }
-    return best;
-  }
-
- private:
-  [[nodiscard]] Shape mid_sized_input() const {
-    constexpr Volume mid_sized{4096, 56, 24};  // by rank
-    Shape shape{1, layer.all_inputs(), layer.window.kernel};
-    const Axes axes = layer.window.over(shape.spatial);
-    for (Index i = 0; i < layer.rank(); ++i) {
-      const Axis& axis = axes[max_rank - layer.rank() + i];
-      shape.spatial[i] =
-          std::max<Index>(axis.start(mid_sized[layer.rank() - 1] - 1) + axis.span() - axis.after, 1);
-    }
-    return shape;
-  }
-};
-
 /// The fastest way for a tile that the guard turns away: a tile that reads only each output's own window, or
 /// none for direct convolution.
-inline std::optional<Tile> choose_small_tile(Trial trial, const Tile& planned) {
+inline std::optional<Tile> choose_small_tile(const Trial& trial, const Tile& planned) {
   const auto keeps_to_windows = [](const Tile& tile) {
     return tile.y.keeps_to_windows(tile.y.points()) && tile.x.keeps_to_windows(tile.x.points());
   };
   std::vector<Plan> plans =
       keeps_to_windows(planned) ? std::vector<Plan>() : winograd_candidates(trial.layer, 2);
   std::erase_if(plans, [&](const Plan& plan) { return !keeps_to_windows(*plan.tile); });
+  for (Plan& plan : plans) plan.compact = true;
   plans.emplace_back();
-  trial.as_fallback = true;
   return trial.cheapest(plans).tile;
 }
 
@@ -133,14 +80,14 @@ inline std::string too_few_bytes(std::size_t most, std::size_t needed) {
 inline Choice choose_among(const Trial& trial, std::vector<Plan> candidates, std::size_t max_packed_bytes) {
   std::size_t smallest = std::numeric_limits<std::size_t>::max();
   std::erase_if(candidates, [&](const Plan& plan) {
-    const std::size_t bytes = Weights(trial.layer, plan.tile).storage_bytes();
+    const std::size_t bytes = Weights(trial.layer, plan).storage_bytes();
     smallest = std::min(smallest, bytes);
     return bytes > max_packed_bytes;
   });
   if (candidates.empty()) return {.refusal = too_few_bytes(max_packed_bytes, smallest)};
   Plan plan = trial.cheapest(candidates);
   if (plan.tile) plan.small_tile = choose_small_tile(trial, *plan.tile);
-  return {.plan = plan};
+  return {.plan = plan, .typical = trial.input};
 }
 
 /// It reads only the options that steer the planner.
@@ -158,6 +105,8 @@ inline Choice choose_plan(const Layer& layer, const ConvOptions& options, Layout
   std::vector<Plan> candidates;
   if (options.algorithm != Algorithm::direct && !no_winograd)
     candidates = winograd_candidates(layer, options.tile);
+  for (std::size_t i = 0, packed = candidates.size(); i < packed; ++i)
+    candidates.push_back({.tile = candidates[i].tile, .compact = true});
   if (!forced) candidates.emplace_back();
   if (candidates.empty())
     return {.refusal =
@@ -167,24 +116,10 @@ inline Choice choose_plan(const Layer& layer, const ConvOptions& options, Layout
   return choose_among({layer, options, layout}, std::move(candidates), options.max_packed_bytes);
 }
 
-inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout) {
+inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout,
+                          Precision precision = Precision::f32) {
   if (auto refusal = check_layer(filters, options)) return {.refusal = refusal};
-  return choose_plan(Layer(filters, options), options, layout);
+  return choose_plan(Layer(filters, options, precision), options, layout);
 }
-
-struct PlannedLayer {
-  Layer layer;
-  Plan plan;
-
-  static PlannedLayer choose(const FilterShape& filters, const ConvOptions& options, Layout layout) {
-    const Choice choice = choose_plan(filters, options, layout);
-    require(choice.refusal);
-    return {Layer(filters, options), choice.plan};
-  }
-
-  bool operator==(const PlannedLayer&) const = default;
-
-  [[nodiscard]] std::size_t packed_bytes() const { return Weights(layer, plan.tile).storage_bytes(); }
-};
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -14,7 +14,9 @@ struct FilterProfile {
   float* zero_taps;    ///< 1 if some filter reads the channel through only some of its taps, and otherwise 0
   float* least_share;  ///< the least and the most of the row's entries in `shares`
   float* most_share;
-  float* shares;  ///< a packed matrix: how much of each filter's squared weights lies on each scaled channel
+  /// A packed matrix: how much of each filter's squared weights lies on each scaled channel. Compact weights
+  /// have none.
+  float* shares;
 };
 
 /// What the guard knows of one group's filters as a whole.
@@ -23,6 +25,7 @@ struct GuardLimits {
   static constexpr float no_size = -1;
 
   float size;  ///< above which a pixel could overflow
+  float largest_weight;
   bool zero_taps;
 };
 
@@ -38,36 +41,46 @@ inline bool takes_dots(const Layer& layer) {
 struct Weights {
   Panels direct_panels;   ///< rows by tap, then input. All groups of a depthwise layer share one matrix.
   Panels point_panels{};  ///< rows by piece, then input
-  Index points = 0;
+  Index points = 0;       ///< that are packed
   float* bias;
   float* slopes;
   float* input_slopes;
-  float* direct;  ///< a matrix per group. Winograd keeps them for the tiles that the guard turns away.
+  Precision precision;
+  std::byte* direct;  ///< the filters: a matrix per group. Winograd keeps them for the tiles that the guard
+                      ///< turns away.
   float* dots = nullptr;             ///< the filters, each in one run, if the layer `takes_dots`
-  float* transformed = nullptr;      ///< a matrix per group and point
+  float* transformed = nullptr;      ///< a matrix per group and point, unless the plan is compact
   float* channel_weights = nullptr;  ///< the guard's, per input channel
   float* profiles = nullptr;         ///< the guard's, per group
   GuardLimits* limits = nullptr;     ///< the same
   Index bytes;
+  bool compact;
   bool finite = false;  ///< whether every weight is, so that a zero times any is 0
 
-  Weights(const Layer& layer, const std::optional<Tile>& tile, std::byte* memory = nullptr)
-      : direct_panels{layer.taps() * layer.inputs, layer.depthwise() ? layer.groups : layer.outputs} {
+  Weights(const Layer& layer, const Plan& plan, std::byte* memory = nullptr)
+      : direct_panels{layer.taps() * layer.inputs, layer.depthwise() ? layer.groups : layer.outputs},
+        precision(layer.depthwise() ? Precision::f32 : layer.precision),  // whose kernel takes no source
+        compact(plan.compact) {
     Arena arena(memory);
     bias = arena.take<float>(layer.all_outputs() + lanes);
     slopes = arena.take<float>(layer.all_outputs() + lanes);
     input_slopes = arena.take<float>(layer.input_activation.slopes.empty() ? 0 : layer.all_inputs() + lanes);
-    direct = arena.take<float>(layer.all_outputs() / direct_panels.columns * direct_panels.size() + lanes);
+    direct = arena.take<std::byte>((direct_size(layer) + lanes) * element_bytes());
     if (takes_dots(layer)) dots = arena.take<float>(layer.outputs * direct_panels.depth);
-    if (tile) {
-      point_panels = {tile->pieces() * layer.inputs, layer.outputs};
-      points = tile->points();
+    if (plan.tile) {
+      point_panels = {plan.tile->pieces() * layer.inputs, layer.outputs};
+      points = compact ? 0 : plan.tile->points();
       transformed = arena.take<float>(layer.groups * points * point_panels.size());
       channel_weights = arena.take<float>(layer.all_inputs() + lanes);
       profiles = arena.take<float>(layer.groups * profile_size());
       limits = arena.take<GuardLimits>(layer.groups);
     }
     bytes = arena.used();
+  }
+
+  [[nodiscard]] Index element_bytes() const { return precision == Precision::f32 ? 4 : 2; }
+  [[nodiscard]] Index direct_size(const Layer& layer) const {
+    return layer.all_outputs() / direct_panels.columns * direct_panels.size();
   }
 
   /// Of the bias and the slopes alone.
@@ -77,19 +90,28 @@ struct Weights {
 
   /// In storage of any alignment.
   [[nodiscard]] std::size_t storage_bytes() const { return to_size(bytes + cache_line); }
-  [[nodiscard]] float* direct_matrix(Index group) const { return direct + group * direct_panels.size(); }
+  template <Element T = float>
+  [[nodiscard]] T* direct_matrix(Index group) const {
+    return reinterpret_cast<T*>(direct) + group * direct_panels.size();
+  }
+  /// Calls `function` with a group's filters, in the type that they are kept in.
+  template <class Function>
+  void visit_direct(Index group, const Function& function) const {
+    if (precision == Precision::f32) return function(direct_matrix(group));
+    precision == Precision::f16 ? function(direct_matrix<f16>(group)) : function(direct_matrix<bf16>(group));
+  }
   [[nodiscard]] float* point_matrix(Index group, Index point) const {
     return transformed + (group * points + point) * point_panels.size();
   }
   [[nodiscard]] FilterProfile profile(Index group) const {
     float* const first = profiles + group * profile_size();
     const Index step = round_up(point_panels.depth, packet_lanes);
-    return {first, first + step, first + 2 * step, first + 3 * step, first + 4 * step};
+    return {first, first + step, first + 2 * step, first + 3 * step, compact ? nullptr : first + 4 * step};
   }
 
  private:
   [[nodiscard]] Index profile_size() const {
-    return 4 * round_up(point_panels.depth, packet_lanes) + point_panels.size();
+    return 4 * round_up(point_panels.depth, packet_lanes) + (compact ? 0 : point_panels.size());
   }
 };
 

@@ -54,10 +54,9 @@ class Block {
   }
 
   /// The products at one point. The caller says which weights, and which of the group's outputs.
-  void multiply_at(Index point, Product product) const {
+  void multiply_at(Index point, Range terms, Product product) const {
     const Range rows = memory_.contents->edges.rows_using(tiling_.y.last.uses(point / tile_.x.inputs()),
                                                           tiling_.x.last.uses(point % tile_.x.inputs()));
-    const Range terms = terms_at(point);
     product.first_row = terms.begin;
     product.left = {memory_.inputs + point * memory_.point_stride + terms.begin,
                     {memory_.row_offsets + rows.begin, to_size(rows.size())},
@@ -67,6 +66,27 @@ class Block {
     product.result_stride = memory_.row_stride;
     product.terms = tile_.terms;
     multiply(product);
+  }
+
+  /// The products at some points, by weights that are made from the filters.
+  void make_and_multiply(Range points, Range outputs) const {
+    const Panels panels{pieces_ * job_.layer.inputs, job_.layer.outputs};
+    const Index width = makes_by_panel(job_) ? panel_width : outputs.size();
+    const Index depth = makes_by_panel(job_) ? tile_.terms : panels.depth;
+    for (Index column = outputs.begin; column < outputs.end; column += width) {
+      for (Index row = 0; row < panels.depth; row += depth) {
+        for (Index point = points.begin; point < points.end; ++point) {
+          const PointWeights weights(job_, tile_, group_, point);
+          multiply_at(point, {row, std::min(row + depth, panels.depth)},
+                      {.panels = panels,
+                       .columns = {column, std::min(column + width, outputs.end)},
+                       .source = &weights,
+                       .room = memory_.made_weights,
+                       .done = column - outputs.begin,
+                       .accumulate = row > 0});
+        }
+      }
+    }
   }
 
   /// Stores the tiles on the planned route.

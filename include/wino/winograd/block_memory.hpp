@@ -66,6 +66,10 @@ struct BlockMemory {
   /// Points run in order in a fused block, so each one's products can replace the inputs of the one before.
   enum class Products { replace_inputs, kept_apart };
 
+  static Products for_made_weights(const Job& job) {
+    return makes_by_panel(job) ? Products::kept_apart : Products::replace_inputs;
+  }
+
   Index row_stride;
   Index point_stride;
   Index patch_row;
@@ -75,11 +79,13 @@ struct BlockMemory {
   TileState* states;
   Index* row_offsets;
   float* strip;
+  float* made_weights;
   float* products;
   float* inputs;
   Index matrix_bytes;  ///< from `products` to the end
 
-  BlockMemory(const Layer& layer, const Tile& tile, Index tiles, Products place, Arena& arena)
+  BlockMemory(const Layer& layer, const Tile& tile, Index tiles, Products place, bool makes_weights,
+              Arena& arena)
       : row_stride(row_floats(layer, tile)),
         point_stride(spread(round_up(tiles * row_stride, 16), 2)),
         patch_row(patch_row_stride(tile)),
@@ -88,7 +94,8 @@ struct BlockMemory {
         strips(arena.take<Strip>(tiles)),
         states(arena.take<TileState>(tiles)),
         row_offsets(arena.take<Index>(tiles)),
-        strip(arena.take<float>(tile.y.inputs() * patch_row)) {
+        strip(arena.take<float>(tile.y.inputs() * patch_row)),
+        made_weights(arena.take<float>(makes_weights ? source_room : 0)) {
     const Index before = arena.used();
     products = arena.take<float>((place == Products::kept_apart ? tile.points() : 1) * point_stride);
     inputs = arena.take<float>(tile.points() * point_stride);

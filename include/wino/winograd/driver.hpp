@@ -42,9 +42,7 @@ class WinogradDriver {
                                             [&](Index which, const auto& function) {
                                               block(which, mine).for_each_region(outputs, function);
                                             });
-          const Index points = job_.weights.points;
-          for (Index point = 0; point < points; ++point)
-            tiles.multiply_at(point, outputs, list.part(points, point));
+          tiles.multiply_at({0, blocking_.tiling.tile.points()}, outputs, list);
           stopwatch.lap(&PhaseTimes::gemm);
           tiles.transform_outputs(reader, writer, outputs);
           stopwatch.lap(&PhaseTimes::output);

@@ -6,66 +6,6 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// One point's weights for the small tile, made from the direct ones a panel at a time.
-class SmallTileWeights final : public WeightSource {
- public:
-  SmallTileWeights(const Job& job, const Tile& tile, Index group, Index point, float* room)
-      : job_(job), tile_(tile), direct_(job.weights.direct_matrix(group)), point_(point), room_(room) {}
-
-  [[nodiscard]] const float* panel(Index column, Range rows) const override {
-    const Index inputs = job_.layer.inputs;
-    const Panels& panels = job_.weights.direct_panels;
-    for (Index row = rows.begin; row < rows.end;) {
-      const Index count = std::min(rows.end - row, inputs - row % inputs);
-      combine_taps(row / inputs, direct_ + panels.offset(column, row % inputs), inputs * panels.width(column),
-                   room_ + (row - rows.begin) * panels.width(column), count * panels.width(column));
-      row += count;
-    }
-    return room_;
-  }
-
- private:
-  /// `from` is the kernel's first tap.
-  void combine_taps(Index piece, const float* from, Index tap_step, float* to, Index size) const {
-    struct Term {
-      const float* weights;
-      float factor;
-    };
-    Array<Term, max_points * max_points> terms;
-    Term* end = terms.begin();
-    tile_.for_each_tap(tile_.piece(piece), [&](Index i, Index j, Index tap) {
-      const double factor = filter_coefficient(tile_.y.points(), point_ / tile_.x.inputs(), i, tile_.y.taps) *
-                            filter_coefficient(tile_.x.points(), point_ % tile_.x.inputs(), j, tile_.x.taps);
-      if (factor != 0) *end++ = {from + tap * tap_step, static_cast<float>(factor)};
-    });
-    constexpr Index together = 4;
-    Index done = 0;
-    for (; done + together * lanes <= size; done += together * lanes) {
-      Array<Vec, together> sums{};
-      for (const Term* term = terms.begin(); term != end; ++term) {
-        WINOPOOL_UNROLL
-        for (Index i = 0; i < together; ++i)
-          sums[i] = xsimd::fma(Vec(term->factor), load_vec(term->weights + done + i * lanes), sums[i]);
-      }
-      WINOPOOL_UNROLL
-      for (Index i = 0; i < together; ++i) store_vec(to + done + i * lanes, sums[i]);
-    }
-    for_each_vector(size - done, [&](Index i, Index count) WINOPOOL_INLINE {
-      i += done;
-      Vec sum(0);
-      for (const Term* term = terms.begin(); term != end; ++term)
-        sum = xsimd::fma(Vec(term->factor), load_vec(term->weights + i, count), sum);
-      store_vec(to + i, sum, count);
-    });
-  }
-
-  const Job& job_;
-  const Tile& tile_;
-  const float* direct_;
-  Index point_;
-  float* room_;
-};
-
 /// Works in memory that the planned tiles have finished with.
 class Fallback {
  public:
@@ -87,8 +27,8 @@ class Fallback {
     const Tiling tiling(job_.axes, job_.batch, *job_.plan.small_tile);
     const Index capacity = small_capacity(planned.tiles() * most_parts);
     Arena arena(memory_.data());
-    float* const panel = arena.take<float>(max_terms * panel_width);
-    const BlockMemory memory(job_.layer, tiling.tile, capacity, BlockMemory::Products::replace_inputs, arena);
+    const BlockMemory memory(job_.layer, tiling.tile, capacity, BlockMemory::for_made_weights(job_), true,
+                             arena);
     const Block block(job_, tiling, memory, group_);
     block.clear();
     planned.for_each_run(Route::small_tiles, planned.tiles(), [&](const Strip& run) {
@@ -98,11 +38,11 @@ class Fallback {
         for (Index first = 0; first < row.tiles.end;) {
           const Index end = std::min(row.tiles.end, first + capacity - block.tiles());
           block.add(tiling.part(row, {std::exchange(first, end), end}));
-          if (block.tiles() == capacity) flush(block, tiling.tile, panel);
+          if (block.tiles() == capacity) flush(block, tiling.tile);
         }
       }
     });
-    if (block.tiles() > 0) flush(block, tiling.tile, panel);
+    if (block.tiles() > 0) flush(block, tiling.tile);
   }
 
   [[gnu::noinline]] void run_directly(const Block& planned, const Tiling& tiling) const {
@@ -143,8 +83,7 @@ class Fallback {
 
   static Index small_bytes(const Job& job, Index tiles) {
     Arena arena;
-    arena.take<float>(max_terms * panel_width);
-    const BlockMemory memory(job.layer, *job.plan.small_tile, tiles, BlockMemory::Products::replace_inputs,
+    const BlockMemory memory(job.layer, *job.plan.small_tile, tiles, BlockMemory::for_made_weights(job), true,
                              arena);
     return arena.used();
   }
@@ -155,14 +94,9 @@ class Fallback {
     return wanted;
   }
 
-  void flush(const Block& block, const Tile& tile, float* panel) const {
+  void flush(const Block& block, const Tile& tile) const {
     block.transform_inputs(reader_, nullptr);
-    for (Index point = 0; point < tile.points(); ++point) {
-      const SmallTileWeights weights(job_, tile, group_, point, panel);
-      block.multiply_at(point, {.panels = {tile.pieces() * job_.layer.inputs, job_.layer.outputs},
-                                .columns = outputs_,
-                                .source = &weights});
-    }
+    block.make_and_multiply({0, tile.points()}, outputs_);
     block.transform_outputs(writer_, outputs_);
     block.clear();
   }

@@ -14,7 +14,11 @@ struct GuardedMemory {
 
   /// A fused block has finished with its matrices when the fallback starts. A staged one may be asked again.
   GuardedMemory(const Job& job, const Tiling& tiling, Index tiles, BlockMemory::Products place, Arena& arena)
-      : empty_lookahead(arena), guard(job, tiles, arena), block(job.layer, tiling.tile, tiles, place, arena) {
+      : empty_lookahead(arena),
+        guard(job, tiles, arena),
+        block(job.layer, tiling.tile, tiles,
+              job.plan.compact && makes_by_panel(job) ? BlockMemory::Products::kept_apart : place,
+              job.plan.compact, arena) {
     const bool reuses = place == BlockMemory::Products::replace_inputs;
     const Index wanted = std::max(Fallback::bytes(job, tiling, tiles), reuses ? block.matrix_bytes : 0);
     std::byte* const more = arena.take<std::byte>(wanted - (reuses ? block.matrix_bytes : 0));
@@ -36,21 +40,27 @@ class GuardedBlock {
   void transform_inputs(const Reader& reader) const {
     block_.clear();
     tiling_.for_each_strip(tiles_, [&](const Strip& strip) { block_.add(strip); });
-    const Guard guard(job_, tiling_, memory_.guard, memory_.block.states, group_);
+    const Guard guard(job_, tiling_, memory_.guard, memory_.block, group_);
     block_.transform_inputs(reader, &guard);
   }
 
-  /// The products at one point, for a range of the group's outputs that starts on a panel.
-  void multiply_at(Index point, Range outputs, std::span<const std::uintptr_t> lookahead = {}) const {
+  /// The products at some points, for a range of the group's outputs that starts on a panel.
+  void multiply_at(Range points, Range outputs, const Lookahead& list = {}) const {
+    if (job_.plan.compact) return block_.make_and_multiply(points, outputs);
     const Weights& weights = job_.weights;
-    const Index next = point + 1 < weights.points ? point + 1 : 0;
-    block_.multiply_at(
-        point, {.weights = weights.point_matrix(group_, point),
-                .panels = weights.point_panels,
-                .columns = outputs,
-                .next_weights = weights.point_matrix(group_, next) +
-                                weights.point_panels.offset(outputs.begin, block_.terms_at(next).begin),
-                .lookahead = lookahead});
+    const Tile& tile = tiling_.tile;
+    const float* matrix = weights.point_matrix(group_, tile.packed_point(points.begin));
+    for (Index point = points.begin; point < points.end; ++point) {
+      const Index next = point + 1 < tile.points() ? point + 1 : 0;
+      const float* const following = weights.point_matrix(group_, tile.packed_point(next));
+      block_.multiply_at(point, block_.terms_at(point),
+                         {.weights = std::exchange(matrix, following),
+                          .panels = weights.point_panels,
+                          .columns = outputs,
+                          .next_weights = following + weights.point_panels.offset(
+                                                          outputs.begin, block_.terms_at(next).begin),
+                          .lookahead = list.part(points.size(), point - points.begin)});
+    }
   }
 
   void transform_outputs(const Reader& reader, const Writer& writer, Range outputs) const {
