@@ -88,9 +88,10 @@ TEST_CASE("the planner obeys the cap on packed weights", "[conv]") {
     plans.push_back(conv.describe(problem.shape()));
     options.max_packed_bytes = conv.packed_bytes() * 3 / 4;
   }
-  REQUIRE(plans.size() > 2);
-  CHECK(mentions(plans.front(), "winograd"));
-  CHECK(mentions(plans[1], "winograd"));
+  REQUIRE(plans.size() >= 2);
+  for (const std::string& plan : plans) CHECK(mentions(plan, "winograd"));
+  CHECK(!mentions(plans.front(), "compact"));
+  CHECK(mentions(plans.back(), "compact"));
 }
 
 TEST_CASE("scratch is at most 8 MiB a thread, whatever the image", "[conv]") {

@@ -1,5 +1,4 @@
-// The layout of the packed weights: everything that a call needs of the filters, the bias and the activation,
-// in f32.
+// The layout of the packed weights: everything that a call needs of the filters, the bias and the activation.
 #pragma once
 
 #include "wino/gemm/panels.hpp"
