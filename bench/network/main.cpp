@@ -62,7 +62,7 @@ void benchmark(const Settings& settings) {
                                             : read_array(settings.weights, {graph.back().end_parameter()});
   ChannelsFirst output(graph.back().output);
 
-  Runner runner(graph, settings.threads, !settings.no_hints);
+  Runner runner(graph, settings.threads, {.hints = !settings.no_hints, .compact = settings.compact});
   const double setup_ms = tools::milliseconds([&] {
     for (std::size_t i = 0; i < graph.size(); ++i) runner.build(i, parameters);
   });

@@ -7,8 +7,8 @@
 
 namespace bench::network {
 
-Runner::Runner(const Graph& graph, int threads, bool hints)
-    : graph_(&graph), executor_(tools::executor(threads)), hints_(hints), steps_(graph.size()) {
+Runner::Runner(const Graph& graph, int threads, Building building)
+    : graph_(&graph), executor_(tools::executor(threads)), building_(building), steps_(graph.size()) {
   const BufferPlan plan = plan_buffers(graph);
   for (const wp::Index size : plan.sizes) buffers_.emplace_back(wp::Shape{1, 1, size});
   for (std::size_t i = 0; const Place& place : plan.places) {
@@ -30,8 +30,14 @@ Runner::Step Runner::make_convolution(const Node& node, std::span<const float> p
   wp::ConvOptions options = node.options();
   options.input_activation = node.before;
   options.activation = node.activation;
-  if (hints_) options.typical_input = node.input;
-  const Operator conv({weights, node.filter_shape()}, bias, options);
+  if (building_.hints) options.typical_input = node.input;
+  const wp::Filters filters(weights, node.filter_shape());
+  if (building_.compact) {
+    wp::ConvOptions direct = options;
+    direct.algorithm = wp::Algorithm::direct;
+    options.max_packed_bytes = Operator(filters, bias, direct).packed_bytes() * 11 / 10;
+  }
+  const Operator conv(filters, bias, options);
   reserve(conv.workspace_bytes(node.input, executor_.workers()));
 
   typename Operator::Call call{.residual_after_activation = !node.residual && node.after,

@@ -14,6 +14,12 @@ namespace bench::network {
 using Tensor = wp::Tensor<float, wp::nhwc>;
 using View = wp::View<float, wp::nhwc>;
 
+/// How the layers are built.
+struct Building {
+  bool hints = true;     ///< whether each is told the size of its input
+  bool compact = false;  ///< whether each is capped at 1.1 times the packed weights of its direct plan
+};
+
 class Runner {
  public:
   /// A built operator, bound to its tensors.
@@ -23,8 +29,8 @@ class Runner {
     std::size_t packed_bytes = 0;
   };
 
-  /// Allocates the tensors. With `hints`, each layer is told the size of its input.
-  Runner(const Graph& graph, int threads, bool hints);
+  /// Allocates the tensors.
+  Runner(const Graph& graph, int threads, Building building = {});
 
   /// Builds node `i`, from the weights and biases of the whole network.
   void build(std::size_t i, std::span<const float> parameters);
@@ -48,7 +54,7 @@ class Runner {
 
   const Graph* graph_;
   wp::Executor executor_;
-  bool hints_;
+  Building building_;
   std::vector<Tensor> buffers_;
   std::vector<View> tensors_;
   std::vector<Step> steps_;

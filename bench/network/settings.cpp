@@ -16,6 +16,8 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--output", settings.output,
                  "Write the last row's output to this .npy file, channels first");
   app.add_flag("--no-hints", settings.no_hints, "Build every layer without typical_input");
+  app.add_flag("--compact", settings.compact,
+               "Cap each layer at 1.1 times the packed weights of its direct plan");
   CLI::Option* json = app.add_flag("--json", settings.json, "Print the totals as one line of JSON");
   app.add_flag("--layers", settings.layers, "Print each layer's plan and time")->excludes(json);
 

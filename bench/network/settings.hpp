@@ -13,6 +13,7 @@ struct Settings {
   int threads = 1;
   int repeat = 11;
   bool no_hints = false;
+  bool compact = false;
   bool json = false;
   bool layers = false;
 };

@@ -52,7 +52,7 @@ void draw(const Node& node, std::size_t i, Runner& runner, std::span<float> para
 
 std::vector<float> random_parameters(const Graph& graph, wp::View<const float, wp::nchw> input) {
   std::vector<float> parameters(graph.back().end_parameter());
-  Runner runner(graph, 1, true);
+  Runner runner(graph, 1);
   runner.load(input);
   for (std::size_t i = 0; i < graph.size(); ++i) {
     if (graph[i].has_weights()) draw(graph[i], i, runner, parameters);

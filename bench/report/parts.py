@@ -11,6 +11,7 @@ from fnmatch import fnmatch
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 from bench.peers.peer import Package
 from bench.report.results import Row, read_rows, to_field
@@ -20,6 +21,7 @@ NETWORKS = LAYERS.with_name("networks")
 THREADS = (1, 2)
 NHWC = (("nhwc", 1), ("nhwc", 2))
 BOTH_LAYOUTS = (*NHWC, ("nchw", 1))
+BUILDINGS = {"with hints": (), "without": ("--no-hints",), "compact": ("--compact",)}
 GUARD_INPUTS = ("relu", "sparse", "spikes", "heatmap", "dark", "offset", "wild")
 GUARD_LAYERS = ("resnet-stage1", "resnet-stage2", "resnet-stage3", "yolo-p3")
 
@@ -50,8 +52,14 @@ class Runner:
     def record(self, peers: Iterable[Package]) -> None:
         self.software |= {peer.NAME: f"{version(peer.PACKAGE)}: {peer.instruction_set()}" for peer in peers}
 
+    def networks(self) -> list[Path]:
+        return sorted(path for path in NETWORKS.glob("*.csv") if self.selects(path.stem))
+
+    def run_network(self, *arguments: str | Path) -> dict[str, float]:
+        return dict(json.loads(call(self.program.with_name("network"), "--json", *arguments)))
+
     def time_network(self, *arguments: str | Path) -> float:
-        return float(json.loads(call(self.program.with_name("network"), "--json", *arguments))["run_ms"])
+        return self.run_network(*arguments)["run_ms"]
 
     def run(self, file: str, ms: float, *flags: str, name: str | None = None) -> list[Row]:
         """Spends about `ms` on each selected layer of a file, or on the one named."""
@@ -75,7 +83,7 @@ def networks(runner: Runner) -> Iterator[Row]:
     from bench.peers.compare_network import PEERS, Contest
 
     runner.record(PEERS)
-    for table in sorted(path for path in NETWORKS.glob("*.csv") if runner.selects(path.stem)):
+    for table in runner.networks():
         with tempfile.TemporaryDirectory() as folder:
             contest = Contest(table, Path(folder), runner.time_network)
             for threads in THREADS:
@@ -91,6 +99,20 @@ def networks(runner: Runner) -> Iterator[Row]:
                         "our_error": to_field(ours.error),
                         "error": to_field(result.error),
                     }
+
+
+def memory(runner: Runner) -> Iterator[Row]:
+    for table in runner.networks():
+        turns = [
+            [runner.run_network(table, "--repeat=5", *flags) for flags in BUILDINGS.values()] for _ in range(3)
+        ]
+        for building, runs in zip(BUILDINGS, zip(*turns, strict=True), strict=True):
+            yield {
+                "name": table.stem,
+                "building": building,
+                "ours_ms": to_field(median(run["run_ms"] for run in runs)),
+                "over_source": to_field(runs[0]["packed_bytes"] / runs[0]["weight_bytes"]),
+            }
 
 
 def beside_onednn(
@@ -170,6 +192,7 @@ def peers(runner: Runner) -> Iterator[Row]:
 
 PARTS: dict[str, Callable[[Runner], Iterator[Row]]] = {
     "networks": networks,
+    "memory": memory,
     "conv": partial(beside_onednn, "conv", BOTH_LAYOUTS, ()),
     "more": partial(beside_onednn, "more", NHWC, ()),
     "pool": partial(beside_onednn, "pool", BOTH_LAYOUTS, ()),

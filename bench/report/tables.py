@@ -67,6 +67,15 @@ def networks(rows: list[Row]) -> str:
     return table(heading, [*lines.values(), means] if rows else [])
 
 
+def memory(rows: list[Row]) -> str:
+    """The size of the packed weights, and the time, for each way to build a network."""
+    lines = (
+        [name, *(f"{float(row['over_source']):.1f} ({milliseconds(row['ours_ms'])} ms)" for row in line)]
+        for (name,), line in group_by(rows, "name").items()
+    )
+    return table(["network", *(building for (building,) in group_by(rows, "building"))], lines)
+
+
 def side_by_side(down: Sequence[str], columns: dict[str, tuple[list[Row], str, Worst]]) -> str:
     """Each column summarises a ratio of its own rows."""
     keys = group_by((row for rows, _, _ in columns.values() for row in rows), *down)
@@ -129,6 +138,7 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "conditions": conditions(results["conditions"]),
         "networks": networks(results["networks"]),
+        "memory": memory(results["memory"]),
         "onednn": pivot(layers, by_group, ["layout", "threads"], "speedup", min),
         "peers": pivot(results["peers"], by_group, ["peer"], "speedup", min),
         "types": side_by_side(

@@ -121,7 +121,7 @@ def random_table(seed: int) -> str:
     return HEADER + "\n".join(lines)
 
 
-@pytest.mark.parametrize("flags", ["", "--threads 2 --no-hints"])
+@pytest.mark.parametrize("flags", ["", "--threads 2 --no-hints", "--compact"])
 def test_u_net(network: Program, flags: str) -> None:
     totals = json.loads(assert_gives(network, prepare(U_NET), f"--json {flags}"))
     assert set(totals) == {"run_ms", "setup_ms", "packed_bytes", "weight_bytes"}
