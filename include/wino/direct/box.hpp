@@ -92,9 +92,10 @@ class DirectBox {
         alone_(boxes.size() == 1 && boxes[0] == shape) {
     const Range channels = job.layer.input_channels(groups);
     const Grid<const float>* const tensor = reader.in_place();
-    list_windows(tensor != nullptr && alone_ && !needs_padding(job.axes, shape)
-                     ? inputs_in_place(job.axes, *tensor, shape, channels)
-                     : stage_inputs(job.axes, reader, boxes, shape, channels, scratch.pixels));
+    const Axes axes = job.live_axes();
+    list_windows(axes, tensor != nullptr && alone_ && !needs_padding(axes, shape)
+                           ? inputs_in_place(axes, *tensor, shape, channels)
+                           : stage_inputs(axes, reader, boxes, shape, channels, scratch.pixels));
   }
   DirectBox(const Job& job, const Reader& reader, DirectScratch& scratch, const Box& box, Range groups)
       : DirectBox(job, reader, scratch, {&box, 1}, box, groups) {}
@@ -107,7 +108,8 @@ class DirectBox {
       write_boxes(writer, boxes_, outputs, scratch_.results, outputs.size());
       return stopwatch.lap(&PhaseTimes::output);
     }
-    const bool skips = groups_.size() == 1 && job_.weights.finite && worth_skipping(left_, outputs.size());
+    const bool skips =
+        groups_.size() == 1 && all_taps_ && job_.weights.finite && worth_skipping(left_, outputs.size());
     if (stopwatch.counts() && outputs.begin == 0)
       stopwatch.count(skips ? &PhaseTimes::sparse_boxes : &PhaseTimes::dense_boxes, 1);
     const Index width = skips ? skipping_width : slice_width;
@@ -159,17 +161,38 @@ class DirectBox {
         product.room = scratch_.widened;
       }
       if (skips) return multiply_skipping(product, scratch_.paused);
-      multiply(product);
+      all_taps_ ? multiply(product) : multiply_live_taps(product);
       product.left.data += job_.layer.inputs;
       product.results += job_.layer.outputs;
       product.lookahead = {};
     }
   }
 
+  /// A product for each kernel row, since the live taps of two rows lie apart in the weights.
+  [[gnu::noinline]] void multiply_live_taps(Product product) const {
+    const Range planes = job_.live_taps(0);
+    const Range rows = job_.live_taps(1);
+    const std::size_t runs = left_.runs.size() / to_size(planes.size() * rows.size());
+    const Destination* const destination = product.destination;
+    std::span<const Index> rest = left_.runs;
+    for (Index z = planes.begin; z < planes.end; ++z) {
+      for (Index y = rows.begin; y < rows.end; ++y) {
+        product.left.runs = std::exchange(rest, rest.subspan(runs)).first(runs);
+        product.first_row = ((z * job_.axes[1].kernel + y) * job_.axes[2].kernel + job_.live_taps(2).begin) *
+                            job_.layer.inputs;
+        product.destination = rest.empty() ? destination : nullptr;
+        multiply(product);
+        product.accumulate = true;
+        product.lookahead = {};
+      }
+    }
+  }
+
   /// Lists where each output's window starts, and where each tap lies within a window.
-  void list_windows(const BoxInputs& inputs) {
+  void list_windows(const Axes& axes, const BoxInputs& inputs) {
     const Layer& layer = job_.layer;
-    const Volume kernel = layer.kernel();
+    const Volume kernel{axes[0].kernel, axes[1].kernel, axes[2].kernel};
+    all_taps_ = kernel[0] * kernel[1] * kernel[2] == layer.taps();
     // A kernel row whose taps adjoin is one run. Sums restart at the same terms either way, because the bits
     // of the result must not depend on how the outputs were cut into boxes.
     const Index row_terms = kernel[2] * layer.inputs;
@@ -192,6 +215,7 @@ class DirectBox {
   std::span<const Box> boxes_;
   Range groups_;
   bool alone_;
+  bool all_taps_ = true;
   Rows left_{};
   Index terms_ = 0;
 };

@@ -1,97 +1,27 @@
-// Depthwise convolution of one box. Each channel has its own filter, so lanes run across channels on both
-// sides. It reads a tensor where it lies if it can, padding or not, and stores from its registers.
+// Depthwise convolution of one box. It reads a tensor where it lies if it can, padding or not, and stores
+// from its registers. Strips are listed once for all the lines that meet the padding alike.
 #pragma once
 
 #include "wino/detail/stopwatch.hpp"
+#include "wino/direct/depthwise_kernel.hpp"
 #include "wino/direct/inputs.hpp"
-#include "wino/gemm/kernel.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// Some neighbouring taps of a kernel row, and the pixels that they meet along a strip of outputs.
-struct TapRun {
-  Index pixel;  ///< the offset of the first
-  Index tap;
-  std::uint32_t present;  ///< a bit for each pixel that is not padding
-};
-
-/// Up to `depthwise_outputs` neighbouring outputs, for a range of channels. Steps are in floats.
-struct DepthwiseStrip {
-  const float* inputs;
-  Index pixel_step;
-  std::span<const TapRun> runs;
-  const float* weights;
-  Panels panels;
-  Range channels;
-  Destination destination;  ///< without an epilogue for plain sums
-};
-
-/// The vectors of channels that share each address and each test for padding, where registers allow.
-inline constexpr Index depthwise_vectors = std::min<Index>(isa.depthwise_vectors, panel_width / lanes);
-
-/// For `width` vectors of one panel, from channel `c` of the strip, and outputs that lie `stride` pixels
-/// apart. Each pixel is loaded once for all the windows that hold it.
-template <Index taps, Index stride, Index width>
-[[gnu::always_inline]] inline void depthwise_channels(const DepthwiseStrip& strip, Index c) {
-  const auto& [inputs, pixel_step, runs, all_weights, panels, channels, destination] = strip;
-  const Index panel = (channels.begin + c) & -panel_width;
-  const Index weight_step = panels.width(panel);
-  const float* const weights = all_weights + panels.offset(panel) + (channels.begin + c - panel);
-  const Index count = has_masks && width == 1 ? std::min(lanes, channels.size() - c) : lanes;
-  Array<Vec, depthwise_outputs * width> sums;
-  unrolled<depthwise_outputs * width>([&](Index i) WINOPOOL_INLINE { sums[i] = Vec(0); });
-  for (const TapRun& run : runs) {
-    const std::uint32_t present = run.present;
-    Array<Vec, taps * width> w;
-    const float* of_tap = weights + run.tap * weight_step;
-    unrolled<taps>([&](Index i) WINOPOOL_INLINE {
-      of_tap = as_base(i == 0 ? of_tap : of_tap + weight_step);
-      unrolled<width>([&](Index j) WINOPOOL_INLINE { w[i * width + j] = load_vec(of_tap + j * lanes); });
-    });
-    Index pixel = run.pixel + c;
-    WINOPOOL_UNROLL
-    for (Index x = 0; x < (depthwise_outputs - 1) * stride + taps; ++x, pixel += pixel_step) {
-      if ((present >> x & 1) == 0) [[unlikely]]
-        continue;
-      const float* const values = as_base(inputs + pixel);
-      unrolled<width>([&](Index j) WINOPOOL_INLINE {
-        const Vec value = in_register(load_vec(values + j * lanes, count));
-        unrolled<depthwise_outputs>([&](Index i) WINOPOOL_INLINE {
-          if (const Index tap = x - i * stride; tap >= 0 && tap < taps)
-            sums[i * width + j] = xsimd::fma(w[tap * width + j], value, sums[i * width + j]);
-        });
-      });
-    }
-  }
-  if (destination.epilogue != nullptr)
-    return destination.template store<depthwise_outputs, width>(sums, 0, c, count);
-  WINOPOOL_UNROLL
-  for (Index i = depthwise_outputs - 1; i >= 0; --i) {
-    float* const to = as_base(destination.output + destination.output_rows[i] + c);
-    unrolled<width>([&](Index j) WINOPOOL_INLINE { store_vec(to + j * lanes, sums[i * width + j]); });
-  }
-}
-
-template <Index taps, Index stride>
-void depthwise_kernel(const DepthwiseStrip& given) {
-  const DepthwiseStrip strip = given;  // a copy, which the stores cannot alias
-  constexpr Index step = depthwise_vectors * lanes;
-  Index c = 0;
-  if constexpr (depthwise_vectors > 1)
-    for (; c + step <= strip.channels.size(); c += step)
-      depthwise_channels<taps, stride, depthwise_vectors>(strip, c);
-  for (; c < strip.channels.size(); c += lanes) depthwise_channels<taps, stride, 1>(strip, c);
-}
-
 struct DepthwiseScratch {
+  /// The kinds of strip in one call of the kernel: mostly a line's start, its middle and its end.
+  static constexpr Index most_kinds = 8;
+
   Index result_stride;
+  Index kinds;
   TapRun* runs;
   float* results;
   float* pixels;
 
   DepthwiseScratch(const Job& job, const Box& box, Index channels, Arena& arena)
       : result_stride(round_up(channels, lanes)),
-        runs(arena.take<TapRun>(job.layer.taps())),
+        kinds(std::clamp<Index>(1024 / job.layer.taps(), 1, most_kinds)),
+        runs(arena.take<TapRun>(kinds * job.layer.taps())),
         results(arena.take<float>(outputs_in(box) * result_stride)),
         pixels(arena.take<float>(staged_floats(job, box, channels) + lanes)) {}
 };
@@ -100,11 +30,17 @@ class DepthwiseBox {
  public:
   DepthwiseBox(const Job& job, const Reader& reader, const DepthwiseScratch& scratch, const Box& box,
                Range channels)
-      : job_(job), scratch_(scratch), box_(box), channels_(channels), inputs_(find_inputs(reader)) {
-    const Axis& x = job.axes[2];
-    // At stride 1, every dilation-th output shares its pixels. The order of the sums depends on the layer
-    // alone.
-    spacing_ = x.stride == 1 && x.kernel > 1 && x.dilation <= most_depthwise_spacing ? x.dilation : 1;
+      : job_(job),
+        scratch_(scratch),
+        box_(box),
+        channels_(channels),
+        inputs_(find_inputs(reader)),
+        along_(line_axis(job.axes)),
+        across_((along_ + 2) % max_rank),
+        outer_((along_ + 1) % max_rank),
+        spacing_(depthwise_spacing(job.axes[along_])),
+        tap_numbers_{job.axes[1].kernel * job.axes[2].kernel, job.axes[2].kernel, 1} {
+    const Axis& x = job.axes[along_];
     const Index apart = spacing_ * x.stride;
     const Index stride = apart == x.dilation ? 1 : apart == 2 * x.dilation ? 2 : 0;
     taps_ = stride == 0 ? 1 : x.kernel % 7 == 0 ? 7 : x.kernel % 5 == 0 ? 5 : x.kernel % 3 == 0 ? 3 : 1;
@@ -122,9 +58,9 @@ class DepthwiseBox {
          {box_[1].count * box_[2].count * row, box_[2].count * row, row, scratch_.result_stride}},
         {}};
     if (const auto in_place = writer.in_place(box_, channels_)) place = *in_place;
-    for (Index image = 0; image < box_[0].count; ++image)
-      for (Index z = 0; z < box_[1].count; ++z)
-        for (Index y = 0; y < box_[2].count; ++y) compute_line({image, z, y, 0}, place);
+    for (Position at{}; at[0] < box_[0].count; ++at[0])
+      for (at[outer_ + 1] = 0; at[outer_ + 1] < box_[outer_ + 1].count; ++at[outer_ + 1])
+        compute_plane(at, place);
     stopwatch.lap(&PhaseTimes::gemm);
     if (place.epilogue == nullptr)
       write_boxes(writer, {&box_, 1}, channels_, scratch_.results, scratch_.result_stride);
@@ -135,6 +71,14 @@ class DepthwiseBox {
   /// An output's place in the box.
   using Position = Array<Index, 4>;
 
+  /// Lines, and the taps that they read along the other two axes.
+  struct Band {
+    Position at;
+    Index lines;
+    Range planes;
+    Range rows;
+  };
+
   static Index offset_of(const Position& at, const Array<Index, 4>& step) {
     return at[0] * step[0] + at[1] * step[1] + at[2] * step[2] + at[3] * step[3];
   }
@@ -142,74 +86,105 @@ class DepthwiseBox {
   /// Taps in the padding can be left out only if they add exactly 0.
   [[nodiscard]] BoxInputs find_inputs(const Reader& reader) const {
     const Grid<const float>* const tensor = reader.in_place();
-    const bool may_skip = job_.weights.finite && job_.layer.padding_mode == PaddingMode::zeros;
     if (tensor != nullptr && (has_masks || channels_.size() % lanes == 0) &&
-        (may_skip || !needs_padding(job_.axes, box_)))
+        (job_.padding_adds_nothing() || !needs_padding(job_.axes, box_)))
       return inputs_in_place(job_.axes, *tensor, box_, channels_);
     return stage_inputs(job_.axes, reader, {&box_, 1}, box_, channels_, scratch_.pixels);
   }
 
   /// Of `count` pixels that start `shift` after an output's first tap, those that there are to read.
-  [[nodiscard]] Range present(Index axis, const Position& at, Index shift, Index step, Index count) const {
-    const Axis& along = job_.axes[axis];
+  [[nodiscard]] Range present(Index axis, Index output, Index shift, Index step, Index count) const {
+    const Axis& window = job_.axes[axis];
     if (!inputs_.unpadded) return {0, count};
-    return inside(along.start(box_[axis + 1][at[axis + 1]]) + shift, step, count, along.input);
+    return inside(window.start(box_[axis + 1][output]) + shift, step, count, window.input);
+  }
+  [[nodiscard]] Range present_taps(Index axis, Index output) const {
+    return present(axis, output, 0, job_.axes[axis].dilation, job_.axes[axis].kernel);
   }
 
-  void compute_line(Position at, const OutputInPlace& place) const {
-    const auto& [depth, height, width] = job_.axes.items;
-    const Range planes = present(0, at, 0, depth.dilation, depth.kernel);
-    const Range rows = present(1, at, 0, height.dilation, height.kernel);
-    Array<Index, depthwise_outputs> output_rows;
-    Array<Index, depthwise_outputs> residual_rows;
-    DepthwiseStrip strip{inputs_.data,
-                         taps_ > 1 ? inputs_.tap_step[2] : spacing_ * inputs_.output_step[3],
-                         {},
-                         job_.weights.direct_matrix(0),
-                         job_.weights.direct_panels,
-                         channels_,
-                         {place.epilogue, place.bias, place.slopes, nullptr, output_rows.begin(), nullptr,
-                          residual_rows.begin()}};
-    for (Index phase = 0, listed = 0; phase < spacing_; ++phase) {
-      for (at[3] = phase; at[3] < box_[3].count; at[3] += depthwise_outputs * spacing_) {
-        const Index outputs = inside(at[3], spacing_, depthwise_outputs, box_[3].count).end;
-        for (Index i = 0; outputs != listed && i < depthwise_outputs; ++i) {
-          output_rows[i] = std::min(i, outputs - 1) * spacing_ * place.output.step[3];
-          residual_rows[i] = std::min(i, outputs - 1) * spacing_ * place.residual.step[3];
+  /// The outputs from this one on whose windows meet no padding.
+  [[nodiscard]] Index clear_outputs(Index axis, Index output) const {
+    const Axis& window = job_.axes[axis];
+    const Index left = box_[axis + 1].count - output;
+    if (!inputs_.unpadded) return left;
+    const Index start = window.start(box_[axis + 1][output]);
+    return start < 0 ? 0 : inside(start + window.span() - 1, window.stride, left, window.input).end;
+  }
+
+  void compute_plane(Position at, const OutputInPlace& place) const {
+    const Range planes = present_taps(outer_, at[outer_ + 1]);
+    for (Index& line = at[across_ + 1]; line < box_[across_ + 1].count;) {
+      const Index lines = std::max<Index>(clear_outputs(across_, line), 1);
+      compute_band({at, lines, planes, present_taps(across_, line)}, place);
+      line += lines;
+    }
+  }
+
+  void compute_band(const Band& band, const OutputInPlace& place) const {
+    const Index axis = along_ + 1;
+    const Index reach = depthwise_outputs * spacing_;
+    const auto move = [&](Index on, Index count) {
+      return DepthwiseLines::Move{count * inputs_.output_step[on], count * place.output.step[on],
+                                  count * place.residual.step[on]};
+    };
+    Array<AlikeStrips, DepthwiseScratch::most_kinds> strips;
+    DepthwiseLines lines{
+        {inputs_.data,
+         0,
+         taps_ > 1 ? inputs_.tap_step[along_] : spacing_ * inputs_.output_step[axis],
+         {},
+         job_.weights.direct_matrix(0),
+         tap_numbers_[along_],
+         job_.weights.direct_panels,
+         channels_,
+         {place.epilogue, place.bias, place.slopes, place.output.data + offset_of(band.at, place.output.step),
+          nullptr, place.residual.data + offset_of(band.at, place.residual.step), nullptr}},
+        {},
+        band.lines,
+        move(across_ + 1, 1),
+        move(axis, reach)};
+    Index kinds = 0;
+    const auto flush = [&] {
+      lines.strips = {strips.begin(), to_size(std::exchange(kinds, 0))};
+      run_depthwise_kernel(taps_, stride_, lines);
+    };
+    for (Index phase = 0; phase < spacing_; ++phase) {
+      for (Index first = phase; first < box_[axis].count;) {
+        const Index outputs = inside(first, spacing_, depthwise_outputs, box_[axis].count).end;
+        AlikeStrips& alike = strips[kinds];
+        alike.runs = list_runs(band, first, outputs, scratch_.runs + kinds * job_.layer.taps());
+        alike.count = std::max<Index>((clear_outputs(along_, first) + spacing_ - 1) / reach, 1);
+        for (Index i = 0; i < depthwise_outputs; ++i) {
+          const Index output = first + std::min(i, outputs - 1) * spacing_;
+          alike.output_rows[i] = output * place.output.step[axis];
+          alike.residual_rows[i] = output * place.residual.step[axis];
         }
-        listed = outputs;
-        strip.runs = list_runs(at, planes, rows, outputs);
-        strip.destination.output = place.output.data + offset_of(at, place.output.step);
-        strip.destination.residual = place.residual.data + offset_of(at, place.residual.step);
-        kernel()(strip);
+        first += alike.count * reach;
+        if (++kinds == scratch_.kinds) flush();
       }
     }
+    if (kinds > 0) flush();
   }
 
-  [[nodiscard]] std::span<const TapRun> list_runs(const Position& at, Range planes, Range rows,
-                                                  Index outputs) const {
-    const auto& [depth, height, width] = job_.axes.items;
+  /// For the strip that starts at output `first` of a band's first line.
+  [[nodiscard]] std::span<const TapRun> list_runs(const Band& band, Index first, Index outputs,
+                                                  TapRun* runs) const {
+    const Axis& window = job_.axes[along_];
     const Volume& step = inputs_.tap_step;
-    const Index first = inputs_.first + offset_of(at, inputs_.output_step);
-    TapRun* end = scratch_.runs;
-    for (Index x = 0; x < width.kernel; x += taps_) {
+    const Index origin =
+        inputs_.first + offset_of(band.at, inputs_.output_step) + first * inputs_.output_step[along_ + 1];
+    TapRun* end = runs;
+    for (Index x = 0; x < window.kernel; x += taps_) {
       const Range pixels =
-          present(2, at, x * width.dilation, taps_ > 1 ? width.dilation : spacing_ * width.stride,
+          present(along_, first, x * window.dilation, taps_ > 1 ? window.dilation : spacing_ * window.stride,
                   (outputs - 1) * stride_ + taps_);
       const std::uint32_t bits = (1U << pixels.end) - (1U << pixels.begin);
-      for (Index z = planes.begin; z < planes.end && bits != 0; ++z)
-        for (Index y = rows.begin; y < rows.end; ++y)
-          *end++ = {first + z * step[0] + y * step[1] + x * step[2],
-                    (z * height.kernel + y) * width.kernel + x, bits};
+      for (Index z = band.planes.begin; z < band.planes.end && bits != 0; ++z)
+        for (Index y = band.rows.begin; y < band.rows.end; ++y)
+          *end++ = {origin + z * step[outer_] + y * step[across_] + x * step[along_],
+                    z * tap_numbers_[outer_] + y * tap_numbers_[across_] + x * tap_numbers_[along_], bits};
     }
-    return {scratch_.runs, end};
-  }
-
-  [[nodiscard]] void (*kernel() const)(const DepthwiseStrip&) {
-    static constexpr Array<void (*)(const DepthwiseStrip&), 7> kernels{
-        depthwise_kernel<1, 1>, depthwise_kernel<3, 1>, depthwise_kernel<3, 2>, depthwise_kernel<5, 1>,
-        depthwise_kernel<5, 2>, depthwise_kernel<7, 1>, depthwise_kernel<7, 2>};
-    return kernels[taps_ == 1 ? 0 : taps_ - 3 + stride_];
+    return {runs, end};
   }
 
   const Job& job_;
@@ -217,8 +192,12 @@ class DepthwiseBox {
   Box box_;
   Range channels_;
   BoxInputs inputs_;
+  Index along_;  ///< the axis of a line. The order of the sums depends on it, and so on the map alone.
+  Index across_;
+  Index outer_;
   Index spacing_;  ///< between a strip's outputs
-  Index taps_;     ///< these two choose the kernel
+  Volume tap_numbers_;
+  Index taps_;  ///< these two choose the kernel
   Index stride_;
 };
 

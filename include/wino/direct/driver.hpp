@@ -3,6 +3,7 @@
 
 #include "wino/direct/box.hpp"
 #include "wino/direct/depthwise.hpp"
+#include "wino/direct/one_channel.hpp"
 #include "wino/io/ahead.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -15,6 +16,8 @@ class DirectDriver {
     Arena arena;
     if (job_.layer.depthwise()) {
       scratch<DepthwiseScratch>(arena);
+    } else if (takes_rows(job_.layer)) {
+      scratch<OneChannelScratch>(arena);
     } else {
       scratch<DirectScratch>(arena);
       const Lookahead list(arena);
@@ -26,7 +29,11 @@ class DirectDriver {
            Stopwatch& stopwatch) const {
     Arena arena(memory);
     if (job_.layer.depthwise())
-      return run_depthwise(worker, reader, writer, scratch<DepthwiseScratch>(arena), stopwatch);
+      return run_whole_boxes<DepthwiseBox>(worker, reader, writer, scratch<DepthwiseScratch>(arena),
+                                           stopwatch);
+    if (takes_rows(job_.layer))
+      return run_whole_boxes<OneChannelBox>(worker, reader, writer, scratch<OneChannelScratch>(arena),
+                                            stopwatch);
     auto mine = scratch<DirectScratch>(arena);
     const Lookahead empty_lookahead(arena);
     for_each_share(boxing_.items(), job_.layer.outputs, boxing_.grain(), workers_, worker,
@@ -51,11 +58,12 @@ class DirectDriver {
     return {job_, boxing_.largest(), boxing_.set_groups(), arena};
   }
 
-  void run_depthwise(Index worker, const Reader& reader, const Writer& writer, const DepthwiseScratch& mine,
-                     Stopwatch& stopwatch) const {
+  template <class Kind, class Room>
+  void run_whole_boxes(Index worker, const Reader& reader, const Writer& writer, const Room& mine,
+                       Stopwatch& stopwatch) const {
     const Range items = share(boxing_.items(), workers_, worker);
     for (Index item = items.begin; item < items.end; ++item) {
-      const DepthwiseBox box(job_, reader, mine, boxing_.box(item), boxing_.groups(item));
+      const Kind box(job_, reader, mine, boxing_.box(item), boxing_.groups(item));
       stopwatch.lap(&PhaseTimes::input);
       box.compute(writer, stopwatch);
     }

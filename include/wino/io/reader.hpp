@@ -61,14 +61,14 @@ class TensorReader final : public Reader {
     Extent3d extent{region.y.count, region.x.count, region.channels.size()};
     if (sizes.data == nullptr && patch.rows_adjoin(extent.columns) && source.rows_adjoin(extent.columns))
       extent.columns *= std::exchange(extent.rows, 1);
-    if constexpr (L == nhwc) {
+    if (L == nhwc || (extent.channels == 1 && patch.pixel_stride == 1)) {  // the layouts are then alike
       const bool pixels_adjoin =
           sizes.data == nullptr && source.step[3] == extent.channels && patch.pixel_stride == extent.channels;
       if (pixels_adjoin && prologue_.is_uniform()) extent.channels *= std::exchange(extent.columns, 1);
       if (!prologue_.empty()) return operate(source, patch, extent, region, sizes);
       (sizes.data != nullptr ? copy_pixels<true, T, NoPrologue>
                              : copy_pixels<false, T, NoPrologue>)(source, patch, extent, sizes, {});
-    } else {
+    } else if constexpr (L == nchw) {
       // The lanes run down a lone column, and its pixels are sized afterwards.
       const bool upright =
           extent.columns == 1 && extent.rows > 1 && patch.pixel_stride >= round_up(extent.channels, lanes);

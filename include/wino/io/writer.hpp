@@ -37,10 +37,24 @@ class TensorWriter final : public Writer {
     Index columns = region.x.count;
     if (patch.rows_adjoin(columns) && output.rows_adjoin(columns) && residual.rows_adjoin(columns))
       columns *= std::exchange(rows, 1);
+    if constexpr (L == nchw) {
+      if (patch.pixel_stride == 1) {  // with one channel, the layouts are alike
+        for (Index y = 0; y < rows; ++y)
+          write_pixels(epilogue_, patch.at(y, 0), 1, output.row(y), residual.row(y), region.channels,
+                       columns);
+        return;
+      }
+    }
     const auto write_rows = [&](const Epilogue epilogue) WINOPOOL_INLINE {
-      for (Index y = 0; y < rows; ++y)
-        write_row(epilogue, patch.at(y, 0), patch.pixel_stride, output.row(y), residual.row(y),
-                  region.channels, columns);
+      for (Index y = 0; y < rows; ++y) {
+        if constexpr (L == nhwc) {
+          write_pixels(epilogue, patch.at(y, 0), patch.pixel_stride, output.row(y), residual.row(y),
+                       region.channels, columns);
+        } else {
+          write_planes(epilogue, patch.at(y, 0), patch.pixel_stride, output.row(y), residual.row(y),
+                       region.channels, columns);
+        }
+      }
     };
     // Narrow vectors are too little work to hide the epilogue's choices, so its commonest case has a loop
     // without any.
@@ -73,11 +87,9 @@ class TensorWriter final : public Writer {
   [[nodiscard]] bool reads_output() const { return epilogue_.accumulate || output_.data == residual_.data; }
 
   /// Takes a vector of channels from each of several pixels.
-  [[gnu::always_inline]] void write_row(const Epilogue& epilogue, const float* sums, Index pitch,
-                                        const Planes<T> to, const Planes<const T> skip, Range channels,
-                                        Index pixels) const
-    requires(L == nhwc)
-  {
+  [[gnu::always_inline]] void write_pixels(const Epilogue& epilogue, const float* sums, Index pitch,
+                                           const Planes<T> to, const Planes<const T> skip, Range channels,
+                                           Index pixels) const {
     const float* bias = bias_ + channels.begin;
     const float* slopes = slopes_ + channels.begin;
     // The pixels of a lone channel go as if they were channels.
@@ -90,7 +102,7 @@ class TensorWriter final : public Writer {
       channels = {0, std::exchange(pixels, 1)};
     }
     const bool may_overlap = !reads_output();
-    const auto write_pixels = [&]<Index n>(Index x) WINOPOOL_INLINE {
+    const auto write_some = [&]<Index n>(Index x) WINOPOOL_INLINE {
       cover_with_vectors(channels.size(), may_overlap, [&](Index c, Index count) WINOPOOL_INLINE {
         Array<Vec, n> values;
         unrolled<n>([&](Index i) WINOPOOL_INLINE {
@@ -109,15 +121,13 @@ class TensorWriter final : public Writer {
     };
     constexpr Index together = 4;
     Index x = 0;
-    for (; x + together <= pixels; x += together) write_pixels.template operator()<together>(x);
-    for (; x < pixels; ++x) write_pixels.template operator()<1>(x);
+    for (; x + together <= pixels; x += together) write_some.template operator()<together>(x);
+    for (; x < pixels; ++x) write_some.template operator()<1>(x);
   }
 
-  [[gnu::always_inline]] void write_row(const Epilogue& epilogue, const float* sums, Index pitch,
-                                        const Planes<T> to, const Planes<const T> skip, Range channels,
-                                        Index pixels) const
-    requires(L == nchw)
-  {
+  [[gnu::always_inline]] void write_planes(const Epilogue& epilogue, const float* sums, Index pitch,
+                                           const Planes<T> to, const Planes<const T> skip, Range channels,
+                                           Index pixels) const {
     const float* const bias = bias_ + channels.begin;
     const float* const slopes = slopes_ + channels.begin;
     pixels_to_planes(

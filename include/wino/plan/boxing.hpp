@@ -13,8 +13,16 @@ inline constexpr Index box_outputs = 112;
 /// Neighbouring outputs that are summed together. With a kernel row of 7 taps, they fill 16 registers.
 inline constexpr Index depthwise_outputs = 7;
 
-/// Up to this dilation, they are that far apart, and so still share their pixels.
-inline constexpr Index most_depthwise_spacing = 8;
+/// They lie along the innermost axis that has more than one output.
+inline Index line_axis(const Axes& axes) {
+  return axes[2].output > 1 ? 2 : axes[1].output > 1 ? 1 : axes[0].output > 1 ? 0 : 2;
+}
+
+/// They lie this far apart. At stride 1, every dilation-th output shares its pixels.
+inline Index depthwise_spacing(const Axis& axis) {
+  constexpr Index most = 8;
+  return axis.stride == 1 && axis.kernel > 1 && axis.dilation <= most ? axis.dilation : 1;
+}
 
 inline Index outputs_in(const Box& box) { return box[0].count * box[1].count * box[2].count * box[3].count; }
 
@@ -62,6 +70,7 @@ class Boxing {
       : job_(job), extent_{job.batch, job.axes[0].output, job.axes[1].output, job.axes[2].output} {
     const Aim aim = aim_for(job);
     set_groups_ = std::clamp<Index>(aim.groups, 1, job.layer.groups);
+    unit_ = aim.unit;
     fill_from_the_inside(aim);
     shrink_to_the_cache();
     balance(workers);
@@ -82,7 +91,8 @@ class Boxing {
     Digits digits(item / sets());
     Box result;
     for (Index axis = 3; axis >= 0; --axis) {
-      const Range range = digits.next_share(extent_[axis], boxes_[axis]);
+      const Range range = axis == 3 && unit_ > 1 ? digits.next_block(extent_[axis], width_)
+                                                 : digits.next_share(extent_[axis], boxes_[axis]);
       result[axis] = {range.begin, range.size()};
     }
     return result;
@@ -93,6 +103,7 @@ class Boxing {
     Index outputs;
     Index width;
     Index groups;
+    Index unit = 1;  ///< of the width
   };
 
   /// With fewer outputs than this, a box waits for its weights.
@@ -104,14 +115,16 @@ class Boxing {
   /// channels it has more outputs.
   static Aim aim_for(const Job& job) {
     const Layer& layer = job.layer;
+    constexpr Index row_outputs = 2048;
+    if (takes_rows(layer)) return {row_outputs, job.axes[1].kernel > 1 ? row_outputs / 8 : row_outputs, 1};
     if (!layer.depthwise())
       return {box_outputs, box_outputs, slice_width / std::max(layer.inputs, layer.outputs)};
     const Index groups = job.layout == nhwc ? 3 * slice_width : std::max<Index>(32, lanes);
     const Index scale = std::clamp<Index>(3 * slice_width / std::min(groups, layer.groups), 1, 4);
-    const Index spacing = std::min(job.axes[2].dilation, most_depthwise_spacing);
+    const Index spacing = depthwise_spacing(job.axes[2]);
     const Index outputs = scale * box_outputs;
     return {outputs, job.axes[1].kernel > 1 ? 2 * std::max(scale, spacing) * depthwise_outputs : outputs,
-            groups};
+            groups, spacing * depthwise_outputs};
   }
 
   /// Each axis takes an even part of its extent, as large as the axes inside it leave room for.
@@ -119,6 +132,7 @@ class Boxing {
     for (Index axis = 3, room = aim.outputs; axis >= 0; room /= largest_[axis--].count) {
       const Index most = std::clamp<Index>(axis == 3 ? aim.width : room, 1, extent_[axis]);
       largest_[axis].count = ceil_div(extent_[axis], ceil_div(extent_[axis], most));
+      if (axis == 3) largest_[3].count = std::min(round_up(largest_[3].count, unit_), extent_[3]);
     }
   }
 
@@ -136,6 +150,7 @@ class Boxing {
   void balance(Index workers) {
     for (Box box = largest_;; halve(box)) {
       for (Index axis = 0; axis < 4; ++axis) boxes_[axis] = ceil_div(extent_[axis], box[axis].count);
+      width_ = box[3].count;
       const Index tasks = items() * ceil_div(job_.layer.outputs, grain());
       if (tasks >= ample_tasks * workers || tasks % workers == 0 || outputs_in(box) <= ample_outputs / 2)
         return;
@@ -155,6 +170,8 @@ class Boxing {
   Array<Index, 4> boxes_{};
   Box largest_;
   Index set_groups_ = 1;
+  Index unit_ = 1;
+  Index width_ = 1;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

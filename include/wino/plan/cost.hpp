@@ -61,10 +61,14 @@ inline double skipping_share(const Layer& layer) {
 
 inline double direct_cycles(const Job& job) {
   const Layer& layer = job.layer;
-  const Panels& panels = job.weights.direct_panels;
+  const Axes live = job.live_axes();
+  const Panels panels{live[0].kernel * live[1].kernel * live[2].kernel * layer.inputs,
+                      job.weights.direct_panels.columns};
   const Index matrices = layer.all_outputs() / panels.columns;
   const double outputs =
       real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
+  if (takes_rows(layer))
+    return outputs / real(std::min(job.axes[2].output, lanes)) * (real(layer.taps()) + 2 * move_cycles);
   if (takes_dots(layer)) {
     constexpr double row_cycles = 5;
     const double vectors = real(ceil_div(layer.inputs, lanes));

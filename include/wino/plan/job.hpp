@@ -25,6 +25,32 @@ struct Job {
         batch(input.batch),
         layout(in) {}
 
+  [[nodiscard]] bool padding_adds_nothing() const {
+    return weights.finite && layer.padding_mode == PaddingMode::zeros;
+  }
+
+  /// The taps of an axis that the direct GEMM takes. It leaves out those that meet only padding, in every
+  /// window.
+  [[nodiscard]] Range live_taps(Index i) const {
+    const Axis& axis = axes[i];
+    if (axis.span() <= axis.input || !padding_adds_nothing() || weights.dots != nullptr)
+      return {0, axis.kernel};
+    const Index travel = (axis.output - 1) * axis.stride;
+    const Range live = inside(travel - axis.before, axis.dilation, axis.kernel, axis.input + travel);
+    return live.size() > 0 ? live : Range{0, 1};
+  }
+
+  /// The window of those taps.
+  [[nodiscard]] Axes live_axes() const {
+    Axes live = axes;
+    for (Index i = 0; i < max_rank; ++i) {
+      const Range taps = live_taps(i);
+      live[i].kernel = taps.size();
+      live[i].before -= taps.begin * live[i].dilation;
+    }
+    return live;
+  }
+
   /// What one pass over a group's weights reads.
   [[nodiscard]] Index streamed_bytes() const {
     return plan.tile && !plan.compact
