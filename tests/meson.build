@@ -7,6 +7,7 @@ suites = {
     'conv/guard.cpp',
     'conv/input_ops.cpp',
     'conv/kernels.cpp',
+    'conv/odd_shapes.cpp',
     'conv/padding_modes.cpp',
     'conv/post_ops.cpp',
     'conv/refusals.cpp',

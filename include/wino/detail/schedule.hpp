@@ -13,9 +13,12 @@ class Schedule {
  public:
   Schedule(const Job& job, Index threads) : job_(job), threads_(threads) {
     if (job.batch == 0) return;
-    workers_ = threads > 1 ? useful_workers(modelled_cycles(job), threads) : 1;
-    worker_bytes_ = job.plan.tile ? winograd_.emplace(job_, workers_).scratch_bytes()
-                                  : direct_.emplace(job_, workers_).scratch_bytes();
+    const Index useful = threads > 1 ? useful_workers(modelled_cycles(job), threads) : 1;
+    const auto adopt = [&](const auto& driver) {
+      workers_ = driver.workers();
+      worker_bytes_ = driver.scratch_bytes();
+    };
+    job.plan.tile ? adopt(winograd_.emplace(job_, useful)) : adopt(direct_.emplace(job_, useful));
   }
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;

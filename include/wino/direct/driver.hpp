@@ -10,13 +10,17 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 
 class DirectDriver {
  public:
-  DirectDriver(const Job& job, Index workers) : job_(job), boxing_(job, workers), workers_(workers) {}
+  DirectDriver(const Job& job, Index workers)
+      : job_(job), boxing_(job, workers), workers_(std::min(workers, boxing_.tasks())) {}
+
+  /// Those that have something to do.
+  [[nodiscard]] Index workers() const { return workers_; }
 
   [[nodiscard]] Index scratch_bytes() const {
     Arena arena;
     if (job_.layer.depthwise()) {
       scratch<DepthwiseScratch>(arena);
-    } else if (takes_rows(job_.layer)) {
+    } else if (job_.layer.along_rows()) {
       scratch<OneChannelScratch>(arena);
     } else {
       scratch<DirectScratch>(arena);
@@ -31,7 +35,7 @@ class DirectDriver {
     if (job_.layer.depthwise())
       return run_whole_boxes<DepthwiseBox>(worker, reader, writer, scratch<DepthwiseScratch>(arena),
                                            stopwatch);
-    if (takes_rows(job_.layer))
+    if (job_.layer.along_rows())
       return run_whole_boxes<OneChannelBox>(worker, reader, writer, scratch<OneChannelScratch>(arena),
                                             stopwatch);
     auto mine = scratch<DirectScratch>(arena);

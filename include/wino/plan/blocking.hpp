@@ -45,6 +45,10 @@ class Blocking {
                         ceil_div(workers, groups_ * ceil_div(job.layer.outputs, panel_width))});
     if (blocks_ > workers) blocks_ = round_up(blocks_, workers);
     blocks_ = std::min(blocks_, tiles);
+    if (tiling.x.phases == 1 || tiling.x.tiles < 4 * capacity) return;
+    const Index lines = tiles / tiling.x.tiles;
+    parts_ = std::max(ceil_div(tiling.x.tiles, capacity), ceil_div(blocks_, lines));
+    blocks_ = lines * parts_;
   }
 
   static bool fits_scratch(const Job& job) { return most_tiles(job) > 0; }
@@ -52,7 +56,14 @@ class Blocking {
   /// Of all groups together.
   [[nodiscard]] Index blocks() const { return blocks_ * groups_; }
   [[nodiscard]] Index group(Index block) const { return block / blocks_; }
-  [[nodiscard]] Range tiles(Index block) const { return share(tiling.tiles(), blocks_, block % blocks_); }
+  [[nodiscard]] Range tiles(Index block) const {
+    if (parts_ == 0) return share(tiling.tiles(), blocks_, block % blocks_);
+    Digits digits(block % blocks_);
+    const Index phase = digits.next(tiling.x.phases);
+    const Range part = digits.next_share(tiling.x.tiles, parts_);
+    const Index first = (digits.rest() * tiling.x.phases + phase) * tiling.x.tiles;
+    return {first + part.begin, first + part.end};
+  }
 
   Tiling tiling;
   Index
@@ -92,6 +103,9 @@ class Blocking {
 
   Index groups_;
   Index blocks_;  ///< in each group
+  /// The phases of a long dilated row take turns, in this many parts each, so that they share the cache lines
+  /// that are fetched. It is 0 for other rows.
+  Index parts_ = 0;
 };
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -83,6 +83,7 @@ class Boxing {
   [[nodiscard]] Index items() const { return boxes_[0] * boxes_[1] * boxes_[2] * boxes_[3] * sets(); }
   /// Workers that share an item split its outputs by this many.
   [[nodiscard]] Index grain() const { return set_groups_ > 1 ? job_.layer.outputs : panel_width; }
+  [[nodiscard]] Index tasks() const { return items() * ceil_div(job_.layer.outputs, grain()); }
 
   [[nodiscard]] Range groups(Index item) const {
     return Digits(item).next_block(job_.layer.groups, set_groups_);
@@ -111,14 +112,24 @@ class Boxing {
   /// With this many tasks each, it hardly matters that one worker has one more.
   static constexpr Index ample_tasks = 8;
 
+  /// A layer with few weights and channels needs larger boxes, to hide what each costs to set up.
+  static Index thin_scale(const Job& job) {
+    constexpr Index ample_weights = 2048;
+    const Panels& panels = job.weights.direct_panels;
+    const Index channels = job.layer.groups * std::max(panels.padded_columns(), job.layer.inputs / 2);
+    return std::clamp<Index>(std::min(ample_weights / panels.size(), slice_width / channels), 1, 4);
+  }
+
   /// A depthwise box is squarer, for less halo, and long along the layout's innermost axis. With fewer
   /// channels it has more outputs.
   static Aim aim_for(const Job& job) {
     const Layer& layer = job.layer;
     constexpr Index row_outputs = 2048;
-    if (takes_rows(layer)) return {row_outputs, job.axes[1].kernel > 1 ? row_outputs / 8 : row_outputs, 1};
-    if (!layer.depthwise())
-      return {box_outputs, box_outputs, slice_width / std::max(layer.inputs, layer.outputs)};
+    if (layer.along_rows()) return {row_outputs, job.axes[1].kernel > 1 ? row_outputs / 8 : row_outputs, 1};
+    if (!layer.depthwise()) {
+      const Index outputs = box_outputs * thin_scale(job);
+      return {outputs, outputs, slice_width / std::max(layer.inputs, layer.outputs)};
+    }
     const Index groups = job.layout == nhwc ? 3 * slice_width : std::max<Index>(32, lanes);
     const Index scale = std::clamp<Index>(3 * slice_width / std::min(groups, layer.groups), 1, 4);
     const Index spacing = depthwise_spacing(job.axes[2]);
@@ -151,8 +162,7 @@ class Boxing {
     for (Box box = largest_;; halve(box)) {
       for (Index axis = 0; axis < 4; ++axis) boxes_[axis] = ceil_div(extent_[axis], box[axis].count);
       width_ = box[3].count;
-      const Index tasks = items() * ceil_div(job_.layer.outputs, grain());
-      if (tasks >= ample_tasks * workers || tasks % workers == 0 || outputs_in(box) <= ample_outputs / 2)
+      if (tasks() >= ample_tasks * workers || tasks() % workers == 0 || outputs_in(box) <= ample_outputs / 2)
         return;
     }
   }

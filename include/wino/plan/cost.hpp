@@ -67,7 +67,7 @@ inline double direct_cycles(const Job& job) {
   const Index matrices = layer.all_outputs() / panels.columns;
   const double outputs =
       real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
-  if (takes_rows(layer))
+  if (layer.along_rows())
     return outputs / real(std::min(job.axes[2].output, lanes)) * (real(layer.taps()) + 2 * move_cycles);
   if (takes_dots(layer)) {
     constexpr double row_cycles = 5;

@@ -116,7 +116,8 @@ inline constexpr Index max_scratch_bytes = (Index{8} << 20) - 128;
 
 inline std::string describe(const Layer& layer, const Plan& plan) {
   const std::optional<Tile>& tile = plan.tile;
-  if (!tile) return layer.depthwise() ? "direct depthwise" : "direct";
+  if (!tile)
+    return layer.depthwise() ? "direct depthwise" : layer.along_rows() ? "direct along rows" : "direct";
   const auto both = [&](Index y, Index x) { return layer.rank() == 1 ? concat(x) : concat(y, "x", x); };
   return concat("winograd F(", both(tile->y.outputs, tile->x.outputs), ", ", both(tile->y.taps, tile->x.taps),
                 ")", tile->pieces() > 1 ? concat(" in ", tile->pieces(), " pieces") : "",

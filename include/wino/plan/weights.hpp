@@ -36,14 +36,6 @@ inline bool takes_dots(const Layer& layer) {
          layer.taps() * layer.inputs <= most_terms * lanes;
 }
 
-/// Whether a direct layer has one channel on each side, and lanes that run along a row. The same holds for
-/// its sums.
-inline bool takes_rows(const Layer& layer) {
-  constexpr Index most_terms = 1 << 12;
-  return layer.all_inputs() == 1 && layer.outputs == 1 && layer.pieces(2).stride == 1 &&
-         layer.taps() <= most_terms;
-}
-
 /// Where each part lies. Without memory, only `bytes` and the shapes have meaning.
 struct Weights {
   Panels direct_panels;   ///< rows by tap, then input. All groups of a depthwise layer share one matrix.
@@ -55,8 +47,8 @@ struct Weights {
   Precision precision;
   std::byte* direct;  ///< the filters: a matrix per group. Winograd keeps them for the tiles that the guard
                       ///< turns away.
-  float* dots = nullptr;         ///< the filters, each in one run, if the layer `takes_dots` or `takes_rows`
-  float* transformed = nullptr;  ///< a matrix per group and point, unless the plan is compact
+  float* dots = nullptr;  ///< the filters, each in one run, if the layer `takes_dots` or goes `along_rows`
+  float* transformed = nullptr;      ///< a matrix per group and point, unless the plan is compact
   float* channel_weights = nullptr;  ///< the guard's, per input channel
   float* profiles = nullptr;         ///< the guard's, per group
   GuardLimits* limits = nullptr;     ///< the same
@@ -73,7 +65,8 @@ struct Weights {
     slopes = arena.take<float>(layer.all_outputs() + lanes);
     input_slopes = arena.take<float>(layer.input_activation.slopes.empty() ? 0 : layer.all_inputs() + lanes);
     direct = arena.take<std::byte>((direct_size(layer) + lanes) * element_bytes());
-    if (takes_dots(layer) || takes_rows(layer)) dots = arena.take<float>(layer.outputs * direct_panels.depth);
+    if (takes_dots(layer) || layer.along_rows())
+      dots = arena.take<float>(layer.outputs * direct_panels.depth);
     if (plan.tile) {
       point_panels = {plan.tile->pieces() * layer.inputs, layer.outputs};
       points = compact ? 0 : plan.tile->points();

@@ -10,8 +10,13 @@ class WinogradDriver {
  public:
   using Products = BlockMemory::Products;
 
-  WinogradDriver(const Job& job, Index workers) : job_(job), blocking_(job, workers), workers_(workers) {}
+  WinogradDriver(const Job& job, Index workers)
+      : job_(job),
+        blocking_(job, workers),
+        workers_(std::min(workers, blocks() * ceil_div(job.layer.outputs, panel_width))) {}
 
+  /// Those that have something to do.
+  [[nodiscard]] Index workers() const { return workers_; }
   [[nodiscard]] Index blocks() const { return blocking_.blocks(); }
 
   GuardedMemory memory(Arena& arena, Products place = Products::replace_inputs) const {
