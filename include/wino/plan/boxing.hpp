@@ -13,9 +13,11 @@ inline constexpr Index box_outputs = 112;
 /// Neighbouring outputs that are summed together. With a kernel row of 7 taps, they fill 16 registers.
 inline constexpr Index depthwise_outputs = 7;
 
-/// They lie along the innermost axis that has more than one output.
+/// They lie along the innermost axis that fills half a strip, or else along the longest.
 inline Index line_axis(const Axes& axes) {
-  return axes[2].output > 1 ? 2 : axes[1].output > 1 ? 1 : axes[0].output > 1 ? 0 : 2;
+  const auto filled = [&](Index i) { return std::min(axes[i].output, ceil_div(depthwise_outputs, 2)); };
+  const Index outer = filled(1) >= filled(0) ? 1 : 0;
+  return filled(2) >= filled(outer) ? 2 : outer;
 }
 
 /// They lie this far apart. At stride 1, every dilation-th output shares its pixels.
