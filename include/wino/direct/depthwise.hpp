@@ -121,6 +121,7 @@ class DepthwiseBox {
   }
 
   void compute_band(const Band& band, const OutputInPlace& place) const {
+    constexpr Index lines_ahead = 2;  // for the prefetch, which slows down tensors that are cached
     const Index axis = along_ + 1;
     const Index reach = depthwise_outputs * spacing_;
     const auto move = [&](Index on, Index count) {
@@ -142,7 +143,8 @@ class DepthwiseBox {
         {},
         band.lines,
         move(across_ + 1, 1),
-        move(axis, reach)};
+        move(axis, reach),
+        move(across_ + 1, job_.tensor_bytes() > shared_cache_bytes / 2 ? lines_ahead : 0)};
     Index kinds = 0;
     const auto flush = [&] {
       lines.strips = {strips.begin(), to_size(std::exchange(kinds, 0))};

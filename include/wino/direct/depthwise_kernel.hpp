@@ -45,6 +45,7 @@ struct DepthwiseLines {
   Index count;
   Move next_line;
   Move next_strip;
+  Move ahead = {};  ///< to the strip to prefetch, if there is one
 };
 
 /// The vectors of channels that share each address and each test for padding, where registers allow.
@@ -94,6 +95,24 @@ template <Index taps, Index stride, Index width>
   }
 }
 
+/// The pixels that a later strip adds to those before it, and its outputs.
+template <Index stride, Index width>
+[[gnu::always_inline]] inline void prefetch_strip(const DepthwiseStrip& strip, Index c,
+                                                  const DepthwiseLines::Move& ahead) {
+  if (ahead.input == 0) return;
+  constexpr Index lines = ceil_div(width * Index{sizeof(Vec)}, cache_line);
+  const auto address = [=](const float* data, Index offset) {
+    return reinterpret_cast<std::uintptr_t>(data) + to_size(offset + c) * sizeof(float);
+  };
+  for (const TapRun& run : strip.runs.last(std::min<std::size_t>(strip.runs.size(), stride)))
+    for (Index x = 0; x < depthwise_outputs * stride; ++x)
+      prefetch_lines<lines, Cache::l2>(
+          address(strip.inputs, strip.origin + run.pixel + ahead.input + x * strip.pixel_step));
+  for (Index i = 0; i < depthwise_outputs; ++i)
+    prefetch_lines<lines, Cache::l2>(
+        address(strip.destination.output, strip.destination.output_rows[i] + ahead.output));
+}
+
 template <Index taps, Index stride>
 void depthwise_kernel(const DepthwiseLines& given) {
   const DepthwiseLines lines = given;  // a copy, which the stores cannot alias
@@ -113,9 +132,14 @@ void depthwise_kernel(const DepthwiseLines& given) {
             start.residual + (line * lines.next_line.residual + i * lines.next_strip.residual);
         Index c = 0;
         if constexpr (depthwise_vectors > 1)
-          for (; c + step <= strip.channels.size(); c += step)
+          for (; c + step <= strip.channels.size(); c += step) {
+            prefetch_strip<stride, depthwise_vectors>(strip, c, lines.ahead);
             depthwise_channels<taps, stride, depthwise_vectors>(strip, c);
-        for (; c < strip.channels.size(); c += lanes) depthwise_channels<taps, stride, 1>(strip, c);
+          }
+        for (; c < strip.channels.size(); c += lanes) {
+          prefetch_strip<stride, 1>(strip, c, lines.ahead);
+          depthwise_channels<taps, stride, 1>(strip, c);
+        }
       }
     }
   }

@@ -58,17 +58,20 @@ struct Job {
                : weights.direct_panels.size() * weights.element_bytes();
   }
 
-  /// Whether prefetching the next pixels pays. For tensors that fit a few times L2, the hardware does as
-  /// well.
-  [[nodiscard]] bool prefetches_pixels() const {
+  /// Of the input and the output together, in f32.
+  [[nodiscard]] double tensor_bytes() const {
     const auto floats = [&](Index Axis::* side, Index channels) {
       return real(batch) * real(axes[0].*side) * real(axes[1].*side) * real(axes[2].*side) * real(channels);
     };
-    const double bytes =
-        (floats(&Axis::input, layer.all_inputs()) + floats(&Axis::output, layer.all_outputs())) *
-        sizeof(float);
+    return (floats(&Axis::input, layer.all_inputs()) + floats(&Axis::output, layer.all_outputs())) *
+           sizeof(float);
+  }
+
+  /// Whether the GEMM's prefetching of the next pixels pays. For tensors that fit a few times L2, the
+  /// hardware does as well.
+  [[nodiscard]] bool prefetches_pixels() const {
     const bool scattered = plan.tile && axes[2].dilation > 1;  // listing each pixel is dear
-    return bytes > real(scattered ? shared_cache_bytes : 3 * isa.l2_bytes);
+    return tensor_bytes() > real(scattered ? shared_cache_bytes : 3 * isa.l2_bytes);
   }
 };
 
