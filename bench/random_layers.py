@@ -41,7 +41,9 @@ def draw(kind: str, random: Random) -> str | None:
         inputs, outputs = random.sample([between(1, 4), between(1, 64)], 2)
     batch = random.choice([1, 1, 1, 2, 8])
     spans = zip(size, padding, kernel, strict=True)
-    pixels = batch * math.prod(max((n + 2 * p - (k - 1) * dilation - 1) // stride + 1, 0) for n, p, k in spans)
+    pixels = batch * math.prod(
+        max((n + 2 * p - (k - 1) * dilation - 1) // stride + 1, 0) for n, p, k in spans
+    )
     if pixels * groups * inputs * outputs * math.prod(kernel) not in MULTIPLIES:
         return None
     if batch * math.prod(size) * groups * max(inputs, outputs) > MOST_ELEMENTS:

@@ -104,7 +104,8 @@ def networks(runner: Runner) -> Iterator[Row]:
 def memory(runner: Runner) -> Iterator[Row]:
     for table in runner.networks():
         turns = [
-            [runner.run_network(table, "--repeat=5", *flags) for flags in BUILDINGS.values()] for _ in range(3)
+            [runner.run_network(table, "--repeat=5", *flags) for flags in BUILDINGS.values()]
+            for _ in range(3)
         ]
         for building, runs in zip(BUILDINGS, zip(*turns, strict=True), strict=True):
             yield {

@@ -51,6 +51,13 @@ TEMPLATE_TEST_CASE("depthwise lines run along any axis", "[conv][odd]", test::F3
   }
 }
 
+TEST_CASE("a depthwise layer that is large enough to prefetch agrees with the reference", "[conv][odd]") {
+  test::Random random(2);
+  const test::Problem problem({.groups = 48, .axes = {{{}, {150, 3, 1, 1, 1, 1}, {150, 1}}}}, 2, random);
+  CHECK(test::mentions(test::trial<wp::Conv, test::F32Nhwc>(problem, problem.options(), {}, random),
+                       "depthwise"));
+}
+
 TEMPLATE_TEST_CASE("windows wider than the map agree with the reference", "[conv][odd]", test::F32Nchw,
                    test::F32Nhwc) {
   test::Random random(test::seed_of<TestType>());

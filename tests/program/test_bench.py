@@ -2,6 +2,8 @@
 
 import csv
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,15 @@ def results(bench: Program, layers: str, flags: str) -> list[dict[str, str]]:
     Path("layers.csv").write_text(layers)
     assert "name" in bench.run(f"layers.csv --budget 0 --csv results.csv {flags}")
     return list(csv.DictReader(Path("results.csv").read_text().splitlines()))
+
+
+def test_random_layers_are_seeded_and_run(bench: Program) -> None:
+    def draw(seed: int) -> str:
+        script = Path(__file__).parents[2] / "bench/random_layers.py"
+        return subprocess.check_output([sys.executable, script, f"--seed={seed}", "--count=1"], text=True)
+
+    assert draw(1) == draw(1) != draw(2)
+    assert len({row["group"] for row in results(bench, draw(1), "--alone")}) == 7
 
 
 @pytest.mark.parametrize(("layers", "column"), [(CONV, "gemm_ms"), (POOL, "floor_ms")], ids=["conv", "pool"])
