@@ -116,6 +116,35 @@ TEMPLATE_TEST_CASE("pooling over many tiles matches the reference on any number 
   check_every_method(plans, TestType::layout);
 }
 
+TEMPLATE_TEST_CASE("windows of any length share their work", "[pool]", F32Nchw, F32Nhwc, F16Nhwc) {
+  using T = typename TestType::Element;
+  const std::vector<Geometry> geometries{
+      {{.kind = max, .kernel = 1025, .stride = 1}, {1, 1, 1400}},
+      {{.kind = max, .kernel = 1100, .stride = 1}, {1, 67, 1200}},
+      {{.kind = max, .kernel = 1030, .stride = 13, .padding = 500}, {1, 35, 1400}},
+      {{.kind = max, .kernel = 70, .stride = 1, .padding = 80}, {1, 67, 200}},
+      {{.kind = max, .kernel = {1025, 1}, .stride = 1}, {1, 2, {1070, 33}}},
+  };
+  Random random(5);
+  for (auto [options, shape] : geometries) {
+    auto x = random.tensor<T, TestType::layout>(shape);
+    x.data()[0] = T(infinity);
+    x.data()[x.size() - 1] = T(not_a_number);
+    for (const wp::PoolKind kind : {max, avg_exclude_pad}) {
+      options.kind = kind;
+      check_against_reference(options, x);
+      check_paths(wp::Pool<T, TestType::layout>(options).describe(shape), {"separable"});
+    }
+  }
+  check_paths(kernels_called<wp::nhwc>(geometries[1]), {"group,"});
+}
+
+TEST_CASE("long sums that share their work keep f32's accuracy", "[pool]") {
+  const Geometry geometry{{.kind = avg_exclude_pad, .kernel = 8000, .stride = 1}, {1, 64, 8015}};
+  check_paths(kernels_called<wp::nhwc>(geometry), {"group,"});
+  check_against_reference(geometry.options, wp::Tensor<float, wp::nhwc>(geometry.shape, 1.1F));
+}
+
 TEST_CASE("the geometries with many tiles reach every kernel", "[pool]") {
   std::string called;
   for (const Geometry& geometry : large_geometries())

@@ -4,6 +4,7 @@
 //   empty                   the result of a window with no element
 //   State lift(Vec)         the partial result of one element
 //   State merge(a, b[, c])  associative and commutative, since kernels take a window in any order
+//   rounds, carry           whether merging rounds, and if so how a long sequence keeps its accuracy
 //   finish, known           the last step of a pass, and what its store may assume
 //   common                  whether it earns the compile time of kernels made for particular windows
 #pragma once
@@ -81,6 +82,7 @@ struct Max {
   using State = Vec;
   static constexpr Known known = Known::exact;
   static constexpr bool common = true;
+  static constexpr bool rounds = false;
   static constexpr float empty = -std::numeric_limits<float>::infinity();
 
   [[gnu::always_inline]] static State lift(Vec x) { return x; }
@@ -96,11 +98,20 @@ struct Sum {
   using State = Vec;
   static constexpr Known known = Known::short_nans;
   static constexpr bool common = true;
+  static constexpr bool rounds = true;
   static constexpr float empty = 0;
 
   [[gnu::always_inline]] static State lift(Vec x) { return x; }
   [[gnu::always_inline]] static State merge(State a, State b) { return a + b; }
   [[gnu::always_inline]] static State merge(State a, State b, State c) { return a + (b + c); }
+
+  /// Moves `recent` into `earlier`, and leaves in it what rounding kept out.
+  [[gnu::always_inline]] static void carry(State& earlier, State& recent) {
+    const Vec sum = earlier + recent;
+    const Vec lost = (earlier - sum) + recent;
+    recent = xsimd::select(xsimd::abs(lost) < Vec(std::numeric_limits<float>::infinity()), lost, Vec(0));
+    earlier = sum;
+  }
 
   /// State i belongs at element `where(i)` of its row.
   template <Index n, class Where>

@@ -5,9 +5,6 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-/// The most terms that a lane adds in sequence.
-inline constexpr Index max_taps = 64;
-
 /// The taps of a window along one axis, with their step in elements.
 struct Edge {
   Index count = 1;

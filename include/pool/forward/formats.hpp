@@ -94,6 +94,7 @@ struct HalfMax {
   static constexpr Index width = 2 * lanes;
   static constexpr Index vectors = strip_vectors / 2;
   static constexpr bool common = true;
+  static constexpr bool rounds = false;
   static constexpr bool reads_input = true;
   static constexpr bool reads_band = true;
   static constexpr std::int16_t minus_infinity = std::same_as<T, f16> ? -0x400 : -0x80;
@@ -170,6 +171,28 @@ template <class F, Index n>
   unrolled<n>([&](Index i) WINOPOOL_INLINE { states[i] = F::empty(); });
   return states;
 }
+
+/// A strip that merges any number of taps, one by one. If it `carries`, a sum's error does not grow with
+/// their number.
+template <class F, bool carries>
+struct Running {
+  States<F, F::vectors> recent = empty_states<F, F::vectors>();
+  States<F, F::vectors> earlier = recent;
+  Index taps = 0;
+
+  template <class Where>
+  [[gnu::always_inline]] void take(const typename F::Input* from, const Where& where) {
+    unrolled<F::vectors>([&](Index i)
+                             WINOPOOL_INLINE { recent[i] = F::merge(recent[i], F::load(from + where(i))); });
+    if constexpr (carries)
+      if (++taps % max_taps == 0) [[unlikely]]
+        unrolled<F::vectors>([&](Index i) WINOPOOL_INLINE { F::carry(earlier[i], recent[i]); });
+  }
+
+  [[gnu::always_inline]] typename F::State operator[](Index i) const {
+    return carries ? F::merge(earlier[i], recent[i]) : recent[i];
+  }
+};
 
 /// The first `count` taps, in registers.
 template <Index count>

@@ -43,6 +43,9 @@ struct Loop {
 /// Offsets from an output's first input, in elements.
 using Taps = std::span<const Index>;
 
+/// The most terms that a lane adds in sequence.
+inline constexpr Index max_taps = 64;
+
 struct FoldKernels;
 
 /// Planes of rows of pixels, each a run of outputs that lie side by side and share one list of taps.
@@ -81,17 +84,22 @@ struct Descent {
 
 /// Windows along one axis that all reach the end of the first, and so can share their work.
 struct Group {
-  static constexpr Index capacity = 32;
-
   struct Member {
     Index begin;  ///< from the first window's start, in elements
     Index end;
     Divisor divisor;
   };
 
+  /// A worker's scratch, with room for each window of its largest group.
+  struct Room {
+    Member* members;
+    Vec* suffixes;  ///< a strip for each
+  };
+
   Loop outputs;  ///< `from` is the step between taps
   Loop layers;   ///< a second axis, whose taps every window takes
-  Array<Member, capacity> members;
+  Room room;
+  bool long_windows;  ///< of more than `max_taps`
 };
 
 /// The kernels of one reducer and input type. Each does one line of a job: the inner loop, from `from` and

@@ -205,38 +205,40 @@ void fold_rolling(const FoldJob& job, Source from, Target to, Taps taps, const D
 
 /// Van Herk's method, for runs of a vector or more. Each window is a suffix of the taps before a pivot and a
 /// prefix of those after it, so it costs three merges at any width.
-template <class F>
+template <class F, bool carries = false>
 void fold_group(const FoldJob& job, Source source, Target to, const Group* group) {
+  if constexpr (F::rounds && !carries)
+    if (group->long_windows) return fold_group<F, true>(job, source, to, group);
   constexpr Index n = F::vectors;
   const Index run = job.run;
   const Loop inner = job.inner();
   const Loop outputs = group->outputs;
   const Loop layers = group->layers;
   const bool root = job.finish.root;
-  const Index pivot = group->members[0].end;
-  Array<States<F, n>, Group::capacity> suffixes;
+  const Group::Member* const members = group->room.members;
+  const Index pivot = members[0].end;
+  static_assert(sizeof(States<F, n>) <= strip_vectors * sizeof(Vec));
+  auto* const suffixes = reinterpret_cast<States<F, n>*>(group->room.suffixes);
   for (Index turn = 0; turn < inner.count; ++turn)
     for (Index first = 0; first < run; first += strip) {
       const auto* const from = source.as<const typename F::Input>() + turn * inner.from;
       const auto where = [=](Index i)
                              WINOPOOL_INLINE { return std::min(first + i * F::width, run - F::width); };
-      States<F, n> part = empty_states<F, n>();
+      Running<F, carries> part;
       const auto take = [&](Index tap) WINOPOOL_INLINE {
-        for (Index left = layers.count; left > 0; --left, tap += layers.from)
-          unrolled<n>([&](Index i)
-                          WINOPOOL_INLINE { part[i] = F::merge(part[i], F::load(from + tap + where(i))); });
+        for (Index left = layers.count; left > 0; --left, tap += layers.from) part.take(from + tap, where);
       };
       for (Index o = outputs.count - 1, tap = pivot; o >= 0; --o) {
-        while (tap > group->members[o].begin) take(tap -= outputs.from);
+        while (tap > members[o].begin) take(tap -= outputs.from);
         unrolled<n>([&](Index i) WINOPOOL_INLINE { suffixes[o][i] = part[i]; });
       }
-      part = empty_states<F, n>();
+      part = {};
       for (Index o = 0, tap = pivot; o < outputs.count; ++o) {
-        for (; tap < group->members[o].end; tap += outputs.from) take(tap);
+        for (; tap < members[o].end; tap += outputs.from) take(tap);
         States<F, n> whole;
         unrolled<n>([&](Index i) WINOPOOL_INLINE { whole[i] = F::merge(suffixes[o][i], part[i]); });
         emit<F, n>(whole, to + (turn * inner.to + o * outputs.to),
-                   {.divisor = group->members[o].divisor, .root = root}, where);
+                   {.divisor = members[o].divisor, .root = root}, where);
       }
     }
 }

@@ -49,9 +49,9 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
   group.outputs.count = outputs.size();
   for (Index i = 0; i < outputs.size(); ++i) {
     const Reach reach = plan.axes[axis].reach(outputs.begin + i);
-    group.members[i] = {(reach.first - origin) * group.outputs.from,
-                        (reach.first + reach.count - origin) * group.outputs.from,
-                        divides ? others * static_cast<float>(divisor(plan.kind, reach)) : 1};
+    group.room.members[i] = {(reach.first - origin) * group.outputs.from,
+                             (reach.first + reach.count - origin) * group.outputs.from,
+                             divides ? others * static_cast<float>(divisor(plan.kind, reach)) : 1};
   }
 }
 
@@ -59,22 +59,23 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
 /// `step` gives that axis's steps. Height takes the job's loop over rows, and width its loop over pixels.
 /// Width comes last, so it alone divides.
 [[gnu::noinline]] inline void sweep(const ForwardPlan& plan, Index axis, Range outputs, FoldJob job,
-                                    Loop step, Edge layers) {
+                                    Loop step, Edge layers, Group::Room room) {
   const PoolAxis& along = plan.axes[axis];
   const FoldJob start = job;
   const bool divides = axis == 2;
   const Index origin = along.covered(outputs).begin;
   job.join_pixels();
   const bool grouped = job.run >= job.kernels->width && step.from > 0 && layers.count <= max_taps;
-  const Index size = grouped ? group_size(along) : 1;
+  const Index size = grouped ? group_size(plan.axes, axis) : 1;
   for (Index o = outputs.begin; o < outputs.end;) {
     const Stretch part = stretch(plan, axis, {o, outputs.end}, step.from);
     job.from = start.from + (part.first - origin) * step.from;
     job.to = start.to + (o - outputs.begin) * step.to;
     if (size > 1) {
-      Group group;
-      group.outputs = step;
-      group.layers = {layers.count, layers.step};
+      Group group{step,
+                  {layers.count, layers.step},
+                  room,
+                  along.kernel > max_taps / std::max<Index>(layers.count, 1)};
       enrol(group, plan, axis, {o, std::min(o + size, outputs.end)}, divides, start.finish.divisor.count());
       launch(job.kernels->group, job, &group);
       o += size;
@@ -92,7 +93,12 @@ class ForwardPasses {
  public:
   /// `ahead` is what the first pass prefetches.
   ForwardPasses(const ForwardPlan& plan, const FoldKernels& kernels, const Buffers& buffers, Taps ahead)
-      : plan_(plan), kernels_(kernels), band_(buffers.band), divisors_(buffers.divisors), ahead_(ahead) {}
+      : plan_(plan),
+        kernels_(kernels),
+        band_(buffers.band),
+        divisors_(buffers.divisors),
+        room_(buffers.group),
+        ahead_(ahead) {}
 
   /// `planes` repeats the tile over several channels of NCHW, for the methods that need no band.
   [[gnu::noinline]] void pool(const PlacedPixels<Source>& x, const PlacedPixels<Target>& y, const Area& tile,
@@ -188,7 +194,7 @@ class ForwardPasses {
                            (columns.begin - origin[2]) * job.pixels.from);
     job.pixels = {columns.size(), job.pixels.from, job.run};
     job.finish = {};
-    sweep(plan_, 1, tile[1], job, {.from = row_step, .to = plan_.pitch}, depth);
+    sweep(plan_, 1, tile[1], job, {.from = row_step, .to = plan_.pitch}, depth, room_);
   }
 
   /// Writes the padding into the band, and each output's divisor beside it. Returns the size of the left
@@ -235,7 +241,7 @@ class ForwardPasses {
           .run = channels,
           .finish = {.divisor = whole.finish.divisor.count() * alike.divisor, .root = whole.finish.root}};
       if (plan_.method == Method::pixels) {
-        sweep(plan_, 2, tile[2], job, {.from = channels, .to = whole.pixels.to}, {});
+        sweep(plan_, 2, tile[2], job, {.from = channels, .to = whole.pixels.to}, {}, room_);
       } else {
         reduce_rows(job, {tile[2].size(), plan_.axes[2].stride * channels, whole.pixels.to}, taps);
       }
@@ -276,6 +282,7 @@ class ForwardPasses {
   const FoldKernels& kernels_;
   Target band_;
   float* divisors_;
+  Group::Room room_;
   Taps ahead_;
   Array<Index, 2> padded_for_ = {};  ///< a tile's first column, and its channels
 };

@@ -53,17 +53,28 @@ inline constexpr Index radix = 6;
 /// The width from which another level pays.
 inline constexpr Index pyramid_from = 11;
 
-/// How many windows go in one `Group`, or 1 where that would not pay.
-inline Index group_size(const PoolAxis& axis) {
-  constexpr Index longest_sum = 1024;
+inline Index pyramid_levels(Index kernel) {
+  Index levels = 0;
+  for (; kernel >= pyramid_from; kernel /= radix) ++levels;
+  return levels;
+}
+
+/// The most windows in a `Group` along the height, where each takes a row of the band.
+inline constexpr Index tallest_group = 32;
+
+/// How many windows go in one `Group` along height (1) or width (2), or 1 where that would not pay.
+inline Index group_size(const PoolAxes& axes, Index which) {
+  const PoolAxis& axis = axes[which];
   const bool pays = axis.dilation == 1 && !axis.uneven && axis.kernel > 2 * axis.stride + 4;
-  if (!pays || axis.kernel > longest_sum) return 1;
-  return std::min({axis.kernel / axis.stride + 1, Group::capacity, axis.output});
+  if (!pays) return 1;
+  const Index size = std::min(axis.kernel / axis.stride + 1, axis.output);
+  return which == 1 ? std::min(size, tallest_group) : size;
 }
 
 /// The cost of one output along one axis, if each tap stands for `layers` loads.
-inline double sweep_cost(const PoolAxis& axis, Index layers) {
-  const auto group = real(group_size(axis));
+inline double sweep_cost(const PoolAxes& axes, Index which, Index layers) {
+  const PoolAxis& axis = axes[which];
+  const auto group = real(group_size(axes, which));
   const auto taps = real(std::min(axis.kernel, axis.input));
   return (taps + (group - 1) * real(axis.stride)) / group * real(layers) + (group > 1 ? group_cost : 0);
 }
@@ -74,6 +85,7 @@ struct Buffers {
   float* divisors;
   Target input;  ///< a transposed tile
   Target output;
+  Group::Room group;
 };
 
 struct ForwardPlan {
@@ -131,10 +143,13 @@ struct ForwardPlan {
     const auto partials = [&](Index count) {
       return Target{arena.take<std::byte>(count * partial_bytes), partial_bytes};
     };
+    const Index across = method == Method::pixels ? std::min(group_size(axes, 2), tile[2]) : 0;
+    const Index members = banded() ? std::max(row_group(), across) : 0;
     return {.band = partials(banded() ? (levels + 1) * tile[1] * pitch : 0),
             .divisors = arena.take<float>(method == Method::rows ? tile[2] * slab + lanes : 0),
             .input = partials(transposed ? transposed_size() : 0),
-            .output = partials(transposed ? tile[0] * tile[1] * tile[2] * slab : 0)};
+            .output = partials(transposed ? tile[0] * tile[1] * tile[2] * slab : 0),
+            .group = {arena.take<Group::Member>(members), arena.take<Vec>(members * strip_vectors)}};
   }
 
   [[nodiscard]] Index scratch_bytes() const {
@@ -205,7 +220,7 @@ struct ForwardPlan {
 
   [[nodiscard]] double separable_cost() const {
     const double columns = real(axes[2].input) / real(axes[2].output);
-    return columns * (sweep_cost(axes[1], taps(0)) + pass_cost) + sweep_cost(axes[2], 1) * waste();
+    return columns * (sweep_cost(axes, 1, taps(0)) + pass_cost) + sweep_cost(axes, 2, 1) * waste();
   }
 
   [[nodiscard]] bool direct_pays() const {
@@ -220,6 +235,9 @@ struct ForwardPlan {
   [[nodiscard]] bool padded_band_pays() const {
     const PoolAxis& width = axes[2];
     if (width.uneven || width.spanned({0, width.output}).size() > widest_band * width.input + strip)
+      return false;
+    // A group takes as long as for a whole strip of channels, and so does about one level of a pyramid.
+    if (slab >= vector && group_size(axes, 2) > 1 && pyramid_levels(width.kernel) * slab >= strip)
       return false;
     return width.stride == 1 ? slab < strip : slab == 1 && can_halve(width.stride, width.output);
   }
@@ -237,8 +255,7 @@ struct ForwardPlan {
       method = padded_band_pays() ? Method::rows : Method::pixels;
       cost = separable_cost();
     }
-    for (Index count = axes[2].kernel; method == Method::rows && count >= pyramid_from; count /= radix)
-      ++levels;
+    if (method == Method::rows) levels = pyramid_levels(axes[2].kernel);
   }
 
   /// The size of the fewest equal parts, of about `most` at most, that cover `total`.
@@ -259,7 +276,7 @@ struct ForwardPlan {
   [[nodiscard]] Index budget() const { return buffered() ? tile_bytes / partial_bytes : streamed_elements; }
   [[nodiscard]] Index least_columns() const { return buffered() ? least(2) : 1; }
   [[nodiscard]] Index column_step() const { return std::min(axes[2].stride, axes[2].input); }
-  [[nodiscard]] Index row_group() const { return banded() ? group_size(axes[1]) : 1; }
+  [[nodiscard]] Index row_group() const { return banded() ? group_size(axes, 1) : 1; }
   [[nodiscard]] Index rolled_height() const {
     return axes[1].output <= Descent::capacity ? axes[1].output : rolled_rows;
   }
