@@ -150,6 +150,33 @@ TEMPLATE_TEST_CASE("argmax and backward of random geometries match the reference
   check_every_method(plans);
 }
 
+TEMPLATE_TEST_CASE("argmax and backward of long windows match the reference", "[training]", F32Nhwc,
+                   Bf16Nchw) {
+  std::vector<Geometry> geometries{
+      {{.kind = max, .kernel = 300, .stride = 1, .padding = 100}, {1, 2, 700}},
+      {{.kind = max, .kernel = 70, .stride = 1}, {1, 64, 900}},
+  };
+  Random random(9);
+  for (int i = 0; i < 40; ++i) {
+    const Index kernel = random.between(16, 90);
+    geometries.push_back({{.kind = max,
+                           .kernel = {random.pick({1, 1, 2}), kernel},
+                           .stride = {1, random.pick({1, 1, 2, 3})},
+                           .padding = {random.between(0, 1), random.between(0, kernel + 3)},
+                           .dilation = {1, random.pick({1, 1, 1, 2, 3})},
+                           .ceil_mode = random.one_in(3)},
+                          {1, random.pick({1, 3, 16, 19}), {random.between(1, 3), random.between(40, 250)}}});
+  }
+  std::string plans;
+  for (auto [options, shape] : geometries)
+    for (const wp::PoolKind kind : {max, avg_exclude_pad, l2}) {
+      options.kind = kind;
+      plans += check_training<typename TestType::Element, TestType::layout>(options, shape, random);
+    }
+  check_paths(plans, {"argmax separable by scanning", "backward separable by scanning",
+                      "backward separable by scattering"});
+}
+
 TEMPLATE_TEST_CASE("argmax and backward over many tiles match the reference", "[training]", F32Nhwc,
                    Bf16Nchw) {
   const std::vector<Geometry> geometries{

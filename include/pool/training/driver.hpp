@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "pool/training/long_windows.hpp"
 #include "pool/training/staging.hpp"
 #include "pool/training/sweep.hpp"
 #include "winopool/executor.hpp"
@@ -18,10 +19,12 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 class TrainingPasses {
  public:
   using RowKernel = void (*)(const TargetRow&);
-  /// One for a pass that takes in the width, and one for any other.
+  /// One for a pass that takes in the width, one for any other, and one in place of the first for long
+  /// windows.
   struct RowKernels {
     RowKernel with_width;
     RowKernel without;
+    RowKernel long_windows;
   };
 
   [[gnu::noinline]] TrainingPasses(const TrainingPlan& plan, Arena& arena) : plan_(plan) {
@@ -34,6 +37,7 @@ class TrainingPasses {
       for (Index axis = 0; axis < max_rank; ++axis)
         (*fans)[axis] = {arena.take<Link>(plan.extent(axis)), arena.take<Mark>(plan.extent(axis))};
     lines_ = arena.take<Tap>(capped_product(plan.extent(0), plan.extent(1)));
+    suffixes_ = arena.take<Vec>(plan.scanned() * suffix_vectors);
   }
 
   [[nodiscard]] const TrainingPlan& plan() const { return plan_; }
@@ -83,8 +87,9 @@ class TrainingPasses {
     for (Index axis = 0; axis < max_rank && plan_.separable; ++axis)
       if (plan_.has_pass(axis)) order[count++] = {axis, axis + 1};
     if (forward) std::reverse(order.begin(), order.begin() + count);
+    const RowKernel with_width = plan_.long_windows ? kernels.long_windows : kernels.with_width;
     for (Index i = 0; i < count; ++i)
-      pass(order[i].contains(2) ? kernels.with_width : kernels.without, fans, order[i], tile,
+      pass(order[i].contains(2) ? with_width : kernels.without, fans, order[i], tile,
            std::exchange(from, std::nullopt), i == count - 1 ? to : std::nullopt);
   }
 
@@ -100,8 +105,11 @@ class TrainingPasses {
   [[gnu::noinline]] void pass(RowKernel kernel, const Fans& fans, Range axes, PoolTile& tile,
                               const std::optional<SourcePixels>& from,
                               const std::optional<TargetPixels>& to) {
-    TargetRow row{
-        .from = from.value_or(dense(front_, tile)), .width = fans[2], .channels = tile.channels.size()};
+    TargetRow row{.from = from.value_or(dense(front_, tile)),
+                  .width = fans[2],
+                  .channels = tile.channels.size(),
+                  .plan = &plan_,
+                  .suffixes = suffixes_};
     for (Index axis = axes.begin; axis < axes.end; ++axis) tile.region[axis] = fans[axis].targets;
     const TargetPixels target = to.value_or(dense(back_, tile));
     Link one_tap{.count = 1};
@@ -143,6 +151,7 @@ class TrainingPasses {
   Fans forward_;
   Fans backward_;
   Tap* lines_;
+  Vec* suffixes_;
   const std::uint8_t* record_ = nullptr;
 };
 
@@ -200,7 +209,8 @@ void reduce_windows(TrainingPasses& passes, const Grid<const T>& x, const PoolTi
   const PoolTile inputs = passes.aim(Direction::forward, outputs);
   const std::optional<SourcePixels> from = in_place<L>(x, inputs, false);
   if (!from) stage<L>(x, inputs, passes.front().values);
-  passes.run(Direction::forward, {sweep_row<R<true>>, sweep_row<R<false>>}, inputs, from, to);
+  passes.run(Direction::forward, {sweep_row<R<true>>, sweep_row<R<false>>, scan_kernel<R<true>>}, inputs,
+             from, to);
 }
 
 /// Replaces each vector in the front buffer by `combine` of it and the same part of a tensor.
@@ -243,11 +253,11 @@ TrainingPasses::RowKernels fetch_labels(TrainingPasses& passes, Byte* record, co
         outputs.size() > 0 && is_dense(outputs, stride)) {
       passes.read_labels_from(reinterpret_cast<const std::uint8_t*>(record) + record_offset(plan, outputs) +
                               offset_of(outputs.region, stride));
-      return {sweep_row<Winnings<isa.widens_bytes>>, nullptr};
+      return {sweep_row<Winnings<isa.widens_bytes>>, nullptr, nullptr};
     }
   }
   stage_labels(plan, record, outputs, passes.front().labels);
-  return {sweep_row<Winnings<false>>, sweep_row<SharedWinnings>};
+  return {sweep_row<Winnings<false>>, sweep_row<SharedWinnings>, scatter_row};
 }
 
 /// L2's gradient is x times the sum of dy / y over the windows of x, with y found again in f32.
@@ -272,7 +282,7 @@ void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T,
   if (!is_max && !is_l2) passes.share_out(outputs, std::exchange(from, std::nullopt));
   const TrainingPasses::RowKernels kernels =
       is_max ? fetch_labels(passes, call.record, outputs)
-             : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>};
+             : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>, scan_kernel<Shares>};
   passes.run(Direction::backward, kernels, outputs, from, to);
   if (is_l2)  // an input that no window covers has no gradient, even if it is not finite
     combine_with<L>(passes, Grid<const T>(call.x), inputs,

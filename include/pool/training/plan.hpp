@@ -17,6 +17,11 @@ inline constexpr Index halos_per_tile = 2;     ///< at least, since neighbours b
 inline constexpr double wide_pass_cost = 4;    ///< of storing a target, in taps
 inline constexpr double narrow_pass_cost = 1;  ///< the same with few channels, which fill only whole rows
 
+// These were measured on Zen 5, over 1-D windows on 1 and 64 channels.
+inline constexpr Index long_overlap = 8;  ///< windows over one input, from which they share their work
+inline constexpr Index scatter_cost = 4;  ///< of one gradient, in taps of a vector
+inline constexpr Index scan_cost = 6;     ///< of a vector of inputs, in taps
+
 enum class Direction { forward, backward };
 
 struct TrainingPlan {
@@ -25,7 +30,8 @@ struct TrainingPlan {
   Layout layout;
   Shape shape;
   PoolAxes axes;
-  bool separable = false;  ///< one pass for each axis, and not one for all
+  bool separable = false;     ///< one pass for each axis, and not one for all
+  bool long_windows = false;  ///< the width's pass scans or scatters, and never walks a whole window
   double cycles = 0;
   Index slab = 1;    ///< channels in a tile
   Volume tile = {};  ///< targets in a tile
@@ -77,14 +83,23 @@ struct TrainingPlan {
     return std::max(tile[axis], kind == PoolKind::l2 ? with_inputs(outputs) : outputs);
   }
 
+  [[nodiscard]] bool scatters() const { return direction == Direction::backward && kind == PoolKind::max; }
+  /// How many targets may share one scan.
+  [[nodiscard]] Index scanned() const {
+    return long_windows && !scatters() ? std::min(extent(2), axes[2].kernel) : 0;
+  }
+
   [[nodiscard]] Index buffer_floats() const {
     return capped_product(capped_product(extent(0), extent(1)), capped_product(extent(2), slab));
   }
 
   [[nodiscard]] std::string describe() const {
     return concat(direction == Direction::forward ? "argmax " : "backward ",
-                  separable ? "separable" : "direct", " in tiles of ", to_extents(tile, shape.rank()), " by ",
-                  slab, ", ");
+                  separable ? "separable" : "direct",
+                  !long_windows ? ""
+                  : scatters()  ? " by scattering"
+                                : " by scanning",
+                  " in tiles of ", to_extents(tile, shape.rank()), " by ", slab, ", ");
   }
 
  private:
@@ -92,7 +107,20 @@ struct TrainingPlan {
     return direction == Direction::forward ? axes[axis].output : axes[axis].input;
   }
 
+  /// What the width's pass costs for a vector of outputs, in taps, if it takes the windows as long ones.
+  [[nodiscard]] Index long_window_cost() const {
+    return scatters() ? scatter_cost * std::min(shape.channels, lanes) : scan_cost * axes[2].stride;
+  }
+
+  [[nodiscard]] bool has_long_windows() const {
+    const PoolAxis& width = axes[2];
+    const Index overlap = std::min(label_count(width) / width.stride, width.output);
+    return overlap >= long_overlap && label_count(width) >= long_window_cost() &&
+           (scatters() || width.dilation == 1);
+  }
+
   void choose_passes() {
+    long_windows = has_long_windows();
     const bool forward = direction == Direction::forward;
     const double store_cost = shape.channels < strip ? narrow_pass_cost : wide_pass_cost;
     const double inputs = real(shape.spatial.volume());
@@ -101,13 +129,13 @@ struct TrainingPlan {
     double by_axis = 0;
     for (Index axis = max_rank - 1; axis >= 0; --axis) {
       const double fewer = pixels * real(axes[axis].output) / real(axes[axis].input);
-      if (has_pass(axis))
-        by_axis += fewer * real(label_count(axes[axis])) + (forward ? fewer : pixels) * store_cost;
+      const Index cost = axis == 2 && long_windows ? long_window_cost() : label_count(axes[axis]);
+      if (has_pass(axis)) by_axis += fewer * real(cost) + (forward ? fewer : pixels) * store_cost;
       taps *= real(label_count(axes[axis]));
       pixels = fewer;
     }
     const double at_once = pixels * taps + (forward ? pixels : inputs) * store_cost;
-    separable = by_axis < at_once;
+    separable = long_windows || by_axis < at_once;
     cycles = std::min(by_axis, at_once) * real(shape.batch * ceil_div(shape.channels, lanes));
   }
 
@@ -208,17 +236,29 @@ struct Fan {
     sources = {windows_below(axis, &Range::end, targets.begin + 1),
                windows_below(axis, &Range::begin, targets.end)};
     label(axis, unit, targets, links);
-    for (Index o = sources.size() - 1; o >= 0; --o) {
+    // Windows move one way, so each is the first over some of its last taps, and the last over some of its
+    // first.
+    constexpr Index open = -1;
+    for (Index o = 0; o < sources.size(); ++o) {
       const Reach reach = axis.reach(sources.begin + o);
       marks[o] = {.divisor = static_cast<float>(divisor(kind, reach))};
-      const Index first = reach.first - targets.begin;
-      const Range taps = inside(first, axis.dilation, reach.count, targets.size());
-      for (Index tap = taps.begin; tap < taps.end; ++tap) {
-        Link& link = links[first + tap * axis.dilation];
-        link.first = o;
-        ++link.count;
-      }
+      const Range span = targets_of(axis, reach);
+      for (Index i = span.end - axis.dilation; i >= span.begin && links[i].count == 0; i -= axis.dilation)
+        links[i] = {o, open, links[i].label};
     }
+    for (Index o = sources.size() - 1; o >= 0; --o) {
+      const Range span = targets_of(axis, axis.reach(sources.begin + o));
+      for (Index i = span.begin; i < span.end && links[i].count == open; i += axis.dilation)
+        links[i].count = (step == 1 ? o - links[i].first : (o - links[i].first) / step) + 1;
+    }
+  }
+
+  /// From a window's first tap among the targets to a step past its last, counted from the first target.
+  [[nodiscard]] Range targets_of(const PoolAxis& axis, const Reach& reach) const {
+    const Index first = reach.first - targets.begin;
+    if (axis.dilation == 1) return {std::max<Index>(first, 0), std::min(first + reach.count, targets.size())};
+    const Range taps = inside(first, axis.dilation, reach.count, targets.size());
+    return {first + taps.begin * axis.dilation, first + taps.end * axis.dilation};
   }
 };
 

@@ -1,4 +1,4 @@
-// The one kernel of argmax and backward, and its reducers. It sees only f32 with channels side by side.
+// The main kernel of argmax and backward, and its reducers. It sees only f32 with channels side by side.
 //
 // The reducers are those of reducers.hpp with two differences: `lift` is told where its element lies, and
 // `merge` need not commute, because taps come in row-major order.
@@ -171,6 +171,8 @@ struct TargetRow {
   Fan width;
   Index channels;  ///< rounded up to whole vectors, so pixels must be stored from left to right
   Claim claim = {};
+  const TrainingPlan* plan;
+  Vec* suffixes;  ///< scratch for a scan: `suffix_vectors` for each target that shares it
 };
 
 /// Reduces the vectors of one target pixel after another.
