@@ -50,6 +50,7 @@ std::string kernels_called(const Geometry& geometry) {
       .dense = [](const auto&, auto...) { names.insert("dense,"); },
       .few = [](const auto&, auto...) { names.insert("few,"); },
       .along = [](const auto&, auto...) { names.insert("along,"); },
+      .streaming = [](const auto&, auto...) { names.insert("streaming,"); },
       .group = [](const auto&, auto...) { names.insert("group,"); },
       .halving = [](const auto&, auto...) { names.insert("halving,"); },
       .rolling = [](const auto&, auto...) { names.insert("rolling,"); },
@@ -143,6 +144,28 @@ TEST_CASE("long sums that share their work keep f32's accuracy", "[pool]") {
   const Geometry geometry{{.kind = avg_exclude_pad, .kernel = 8000, .stride = 1}, {1, 64, 8015}};
   check_paths(kernels_called<wp::nhwc>(geometry), {"group,"});
   check_against_reference(geometry.options, wp::Tensor<float, wp::nhwc>(geometry.shape, 1.1F));
+}
+
+TEMPLATE_TEST_CASE("large windows stream through their channels", "[pool]", F32Nhwc, F16Nhwc, Bf16Nhwc) {
+  using T = typename TestType::Element;
+  const std::vector<Geometry> geometries{
+      {{.kind = max, .adaptive = 1}, {1, 1100, {7, 7}}},
+      {{.kind = max, .adaptive = 1}, {2, 35, {29, 30}}},
+      {{.kind = max, .kernel = {3, 4, 11}, .padding = 1}, {1, 33, {5, 9, 35}}},
+  };
+  Random random(6);
+  for (auto [options, shape] : geometries) {
+    auto x = random.tensor<T, wp::nhwc>(shape);
+    for (const float special : {not_a_number, infinity, -infinity})
+      x.data()[random.between(0, x.size() - 1)] = T(special);
+    for (const wp::PoolKind kind : all_kinds) {
+      options.kind = kind;
+      check_against_reference(options, x);
+      check_paths(kernels_called<wp::nhwc>({options, shape}), {"streaming,"});
+    }
+  }
+  check_against_reference({.kind = avg_exclude_pad, .adaptive = 1},
+                          wp::Tensor<T, wp::nhwc>({1, 17, {196, 196}}, T(1.1F)));
 }
 
 TEST_CASE("the geometries with many tiles reach every kernel", "[pool]") {

@@ -136,8 +136,8 @@ inline TapList taps_ahead(const ForwardPlan& plan, const Source& x, const Volume
 /// The kernels that take whole vectors use format `F`, and the others `Wide`.
 template <class F, class Wide = F>
 constexpr FoldKernels kernels_of(const FoldKernels* rest) {
-  FoldKernels all{sizeof(typename F::Input), F::width,     rest, fold_dense<F>, fold_few<Wide>,
-                  fold_along<Wide>,          fold_group<F>};
+  FoldKernels all{sizeof(typename F::Input), F::width,          rest,         fold_dense<F>, fold_few<Wide>,
+                  fold_along<Wide>,          fold_streaming<F>, fold_group<F>};
   if constexpr (F::common) {
     all.halving = fold_halving<F>;
     all.rolling = fold_rolling<F>;

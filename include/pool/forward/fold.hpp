@@ -5,25 +5,6 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-/// The taps of a window along one axis, with their step in elements.
-struct Edge {
-  Index count = 1;
-  Index step = 0;
-};
-
-/// The taps of a window, outermost axis first.
-struct TapBox {
-  Array<Edge, 3> edges = {};
-
-  [[nodiscard]] Index size() const { return edges[0].count * edges[1].count * edges[2].count; }
-
-  /// Moves into the innermost edge the taps that continue it.
-  void join_edges() {
-    for (Index i = 1; i >= 0 && edges[i].step == edges[2].count * edges[2].step; --i)
-      edges[2].count *= std::exchange(edges[i].count, 1);
-  }
-};
-
 class TapList {
  public:
   TapList() = default;
@@ -126,6 +107,11 @@ inline void fold(const FoldJob& job, TapBox box) {
       return launch(kernels.halving, as_runs(job), TapList(outer), length, true);
     if (length >= lanes && outer.size() * ceil_div(length, strip) <= max_taps)
       return launch(kernels.along, as_runs(job), TapList(outer), pixels.from, length);
+  }
+  if (job.run >= kernels.width && box.size() > (job.inner().count == 1 ? max_taps / 2 : max_taps)) {
+    TapBox joined = box;
+    joined.join_edges();
+    if (joined.edges[2].count >= streamed_taps) return launch(kernels.streaming, job, &joined);
   }
   if (box.size() > max_taps) return launch(fold_tree, job, &box);
   fold_taps(job, TapList(box));

@@ -46,6 +46,28 @@ using Taps = std::span<const Index>;
 /// The most terms that a lane adds in sequence.
 inline constexpr Index max_taps = 64;
 
+/// How many taps the streaming kernel reads side by side.
+inline constexpr Index streamed_taps = 8;
+
+/// The taps of a window along one axis, with their step in elements.
+struct Edge {
+  Index count = 1;
+  Index step = 0;
+};
+
+/// The taps of a window, outermost axis first.
+struct TapBox {
+  Array<Edge, 3> edges = {};
+
+  [[nodiscard]] Index size() const { return edges[0].count * edges[1].count * edges[2].count; }
+
+  /// Moves into the innermost edge the taps that continue it.
+  void join_edges() {
+    for (Index i = 1; i >= 0 && edges[i].step == edges[2].count * edges[2].step; --i)
+      edges[2].count *= std::exchange(edges[i].count, 1);
+  }
+};
+
 struct FoldKernels;
 
 /// Planes of rows of pixels, each a run of outputs that lie side by side and share one list of taps.
@@ -115,6 +137,7 @@ struct FoldKernels {
   FoldKernel<Taps> dense;
   FoldKernel<Taps> few;
   FoldKernel<Taps, Index, Index> along;
+  FoldKernel<const TapBox*> streaming;
   FoldKernel<const Group*> group;
   FoldKernel<Taps, Index, bool> halving = nullptr;  ///< this and the next two only for common reducers
   FoldKernel<Taps, const Descent*> rolling = nullptr;

@@ -1,4 +1,4 @@
-// The kernels of forward pooling. In the first four, each output takes all its taps, and they differ in how
+// The kernels of forward pooling. In the first five, each output takes all its taps, and they differ in how
 // they fill the lanes. Vector stores may alias anything, so each starts by copying what its loops need of the
 // job.
 #pragma once
@@ -153,6 +153,77 @@ void fold_along(const FoldJob& job, Source source, Target to, Taps taps, Index s
       for (Index i = 0; i < count; ++i) windows[i] = window(from + i * stride);
       F::emit_few(merge_rows(windows, [](Vec a, Vec b) WINOPOOL_INLINE { return F::merge(a, b); }),
                   to + row * job.rows.to, job.finish, first, count);
+    }
+}
+
+/// Reduces one output's box of taps, for as much of a run as `StreamedRun` holds. The partial results stay in
+/// L1, so that the input is read in the order of memory.
+template <class F>
+class StreamedRun {
+ public:
+  static constexpr Index capacity = 64;  ///< in vectors
+
+  /// From element `first` of the run.
+  StreamedRun(Index first, Index run)
+      : first_(first), last_(run - F::width), vectors_(std::min(capacity, ceil_div(run - first, F::width))) {
+    for (Index i = 0; i < vectors_; ++i) recent_[i] = earlier_[i] = F::empty();
+  }
+
+  [[gnu::always_inline]] void take(const typename F::Input* from, Edge taps) {
+    for (; taps.count >= streamed_taps; taps.count -= streamed_taps, from += streamed_taps * taps.step)
+      add([&](Index element) WINOPOOL_INLINE {
+        static_assert(streamed_taps == 8);
+        const auto at = [&](Index tap) WINOPOOL_INLINE { return F::load(from + element + tap * taps.step); };
+        return F::merge(F::merge(at(0), at(1), at(2)), F::merge(at(3), at(4), at(5)), F::merge(at(6), at(7)));
+      });
+    if (taps.count == 0) return;
+    add([&](Index element) WINOPOOL_INLINE {
+      typename F::State state = F::load(from + element);
+      for (Index tap = 1; tap < taps.count; ++tap)
+        state = F::merge(state, F::load(from + element + tap * taps.step));
+      return state;
+    });
+  }
+
+  [[gnu::always_inline]] void store(Target to, const Finish& how) const {
+    for (Index i = 0; i < vectors_; ++i)
+      emit<F, 1>({F::merge(earlier_[i], recent_[i])}, to, how, SideBySide<F>{where(i)});
+  }
+
+ private:
+  [[nodiscard, gnu::always_inline]] Index where(Index i) const {
+    return std::min(first_ + i * F::width, last_);
+  }
+
+  template <class Term>
+  [[gnu::always_inline]] void add(const Term& term) {
+    for (Index i = 0; i < vectors_; ++i) recent_[i] = F::merge(recent_[i], term(where(i)));
+    if constexpr (F::rounds)
+      if (++terms_ % (max_taps / 2) == 0) [[unlikely]]
+        for (Index i = 0; i < vectors_; ++i) F::carry(earlier_[i], recent_[i]);
+  }
+
+  Index first_;
+  Index last_;
+  Index vectors_;
+  Index terms_ = 0;
+  States<F, capacity> recent_;
+  States<F, capacity> earlier_;
+};
+
+/// Runs of a vector or more, over a box of any size.
+template <class F>
+void fold_streaming(const FoldJob& job, Source source, Target to, const TapBox* box) {
+  const auto [depth, height, width] = box->edges.items;
+  const Loop inner = job.inner();
+  const Finish how = job.finish;
+  for (Index turn = 0; turn < inner.count; ++turn)
+    for (Index first = 0; first < job.run; first += StreamedRun<F>::capacity * F::width) {
+      const auto* const from = source.as<const typename F::Input>() + turn * inner.from;
+      StreamedRun<F> run(first, job.run);
+      for (Index z = 0; z < depth.count; ++z)
+        for (Index y = 0; y < height.count; ++y) run.take(from + z * depth.step + y * height.step, width);
+      run.store(to + turn * inner.to, how);
     }
 }
 

@@ -227,7 +227,8 @@ struct ForwardPlan {
     const PoolAxis& width = axes[2];
     const bool halves = slab == 1 && row_fills_lanes();
     const bool fills_lanes = slab >= vector || width.stride > 1 || width.interior.size() == width.output;
-    const bool scattered = slab >= wide_slab && taps() > 2 * most_streams;
+    const bool whole_rows = taps(2) == width.input && width.output == 1;  // which are one stream
+    const bool scattered = slab >= wide_slab && taps() > 2 * most_streams && !whole_rows;
     return fills_lanes && !scattered && real(taps()) * (halves ? 1 : waste()) <= separable_cost();
   }
 
