@@ -226,3 +226,11 @@ TEST_CASE("a bad call of a transposed layer is refused with the output untouched
   CHECK(mentions(refused(x, {.workspace = short_workspace}), "workspace has"));
   CHECK(mentions(test::error_from([&] { return up(x, {.accumulate = true}); }), "accumulate"));
 }
+
+TEST_CASE("a wide transposed layer takes a map on which the padding crops a whole phase", "[transposed]") {
+  test::Random random(8);
+  const auto problem = upsampling({.inputs = 256, .outputs = 256}, {1, 3, 2, 1, 1, 1}, random);
+  wp::ConvOptions options = problem.options(wp::Algorithm::winograd);
+  options.typical_input = wp::Shape{1, 256, {28, 28}};
+  test::trial<wp::TransposedConv, test::F32Nhwc>(problem, options, {}, random);
+}

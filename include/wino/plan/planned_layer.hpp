@@ -36,10 +36,10 @@ struct PlannedLayer {
     if (!plan.tile || !any_tile || input.spatial == typical.spatial ||
         best.streamed_bytes() < isa.l2_bytes / 2)
       return best;
+    const Index outputs = layer.output_shape({1, input.channels, input.spatial}).size();
+    if (outputs == 0) return best;  // a part of a transposed layer, all of which the padding crops
     Job trial = best;
-    trial.batch = std::min(
-        typical.batch,
-        std::max<Index>(max_elements / layer.output_shape({1, input.channels, input.spatial}).size(), 1));
+    trial.batch = std::min(typical.batch, std::max<Index>(max_elements / outputs, 1));
     std::pair least = cost_of(trial);
     const auto consider = [&](const Plan& candidate) {
       trial.plan = candidate;
