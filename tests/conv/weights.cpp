@@ -133,3 +133,20 @@ TEMPLATE_TEST_CASE("any operator gives an image the same bits in any batch", "[c
     CHECK(std::equal(alone.begin(), alone.end(), conv(batch).begin() + alone.size()));
   }
 }
+
+TEST_CASE("small tiles inside tiles of odd width give the same bits wherever a block ends",
+          "[guard][weights]") {
+  test::Random random(6);
+  const auto problem = test::Problem::square(64, 64, 35, 35, 3, random);
+  const F32Conv conv(problem.filters(), problem.options(wp::Algorithm::winograd, 5));
+  auto x = random.tensor<float, wp::nhwc>(problem.shape());
+  for (Index y = 2; y < 35; y += 5)
+    for (Index column = 2; column < 35; column += 5) x(0, 0, y, column) = 1e6F;
+  wp::PhaseTimes counts;
+  const auto alone = conv(x, {.times = &counts});
+  CHECK(counts.small_tiles > 0);
+  for (const int workers : {2, 3, 4}) {
+    test::BackwardsPool pool{workers};
+    CHECK(test::same_bits(conv(x, {.executor = pool}), alone));
+  }
+}

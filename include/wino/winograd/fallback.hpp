@@ -31,7 +31,9 @@ class Fallback {
                              arena);
     const Block block(job_, tiling, memory, group_);
     block.clear();
-    planned.for_each_run(Route::small_tiles, planned.tiles(), [&](const Strip& run) {
+    // Where a run starts depends on the blocks, and so on the workers. No small tile's place may.
+    const bool aligned = job_.plan.tile->x.outputs % tiling.tile.x.outputs == 0;
+    planned.for_each_run(Route::small_tiles, aligned ? planned.tiles() : 1, [&](const Strip& run) {
       for (Index y = 0; y < run.y.count; y += tiling.tile.y.outputs) {
         const Steps rows = run.y.slice({y, std::min(y + tiling.tile.y.outputs, run.y.count)});
         const Strip row{{0, ceil_div(run.x.count, tiling.tile.x.outputs)}, run.image, run.z, rows, run.x};
