@@ -75,3 +75,24 @@ TEST_CASE("the stages refuse what does not fit them", "[stages]") {
   CHECK(refused("gemms", [&] { stages.multiply(weights, workspace, wp::Range{0, stages.gemms() + 1}); }));
   CHECK(refused("another layer", [&] { other.multiply(weights, workspace); }));
 }
+
+TEST_CASE("stages for another input take weights that were packed for the same tile", "[stages]") {
+  test::Random random(3);
+  const auto problem = test::Problem::square(24, 24, 9, 9, 3, random);
+  const wp::ConvOptions options{.padding = 1, .tile = 4};
+  const Stages packer(problem.filter_shape(), {2, 24, {40, 40}}, options);
+  std::vector<std::byte> storage(packer.packed_bytes());
+  const auto weights = packer.transform_weights(problem.filters(), problem.bias, storage);
+
+  const Stages stages(problem.filter_shape(), problem.shape(), options);
+  std::vector<std::byte> workspace(stages.workspace_bytes());
+  auto x = random.tensor<float, wp::nhwc>(problem.shape());
+  x(0, 1, 4, 4) = 1e9F;
+  wp::Tensor<float, wp::nhwc> y(stages.output_shape());
+  stages.transform_input(weights, x, workspace);
+  stages.multiply(weights, workspace);
+  stages.transform_output(weights, x, y, workspace);
+  const wp::Conv<float, wp::nhwc> conv(problem.filters(), problem.bias,
+                                       problem.options(wp::Algorithm::winograd, 4));
+  CHECK(test::same_bits(y, conv(x)));
+}

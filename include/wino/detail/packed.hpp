@@ -65,12 +65,9 @@ class PackedWeights {
       has_usable_group_ |= weights_.limits[group].size != detail::GuardLimits::no_size;
   }
 
-  [[nodiscard]] detail::Job job(const Shape& input, Layout layout) const {
-    return planned_.job(weights_, input, layout);
-  }
-  /// The same, but direct if the guard would turn every tile away.
+  /// A call's job, which is direct if the guard would turn every tile away.
   [[nodiscard]] detail::Job settled_job(const Shape& input, Layout layout) const {
-    detail::Job result = job(input, layout);
+    detail::Job result = planned_.job(weights_, input, layout);
     if (result.plan.tile &&
         !(has_usable_group_ && stays_accurate(*result.plan.tile, result.layer.inputs, result.axes)))
       result.plan = {};

@@ -24,7 +24,10 @@ struct PlannedLayer {
             options.tile.empty() && options.algorithm == Algorithm::automatic};
   }
 
-  bool operator==(const PlannedLayer&) const = default;
+  /// Whether each can run on the other's weights.
+  [[nodiscard]] bool packs_as(const PlannedLayer& other) const {
+    return layer == other.layer && plan.tile == other.plan.tile && plan.compact == other.plan.compact;
+  }
 
   [[nodiscard]] std::size_t packed_bytes() const { return Weights(layer, plan).storage_bytes(); }
 
