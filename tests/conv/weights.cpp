@@ -87,9 +87,8 @@ TEMPLATE_TEST_CASE("16-bit filters stay 16-bit, and give the bits of their f32 c
                                                         : problem.options(wp::Algorithm::direct);
     const F32Conv narrow(wp::Filters(halves, problem.filter_shape()), options);
     const F32Conv wide(problem.filters(), options);
-    if (narrow.describe(x.shape()) == wide.describe(x.shape()))
-      CHECK(test::relative_error(test::flatten(narrow(x)), test::flatten(wide(x))) == 0);
-    CHECK(test::relative_error(test::flatten(narrow(x)), test::flatten(wide(x))) <= 1e-5);
+    CHECK(narrow.describe(x.shape()) == wide.describe(x.shape()));
+    CHECK(test::relative_error(test::flatten(narrow(x)), test::flatten(wide(x))) == 0);
     if (i < 2) CHECK(narrow.packed_bytes() < source_bytes(problem) * 6 / 10);
   }
 }

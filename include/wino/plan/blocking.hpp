@@ -26,7 +26,7 @@ inline Index pieces_together(const Job& job, const Tile& tile) {
 /// Where weights are made during a call from filters that outgrow L2, each part of the filters serves all
 /// points before the next is read. The products then cannot replace the inputs.
 inline bool makes_by_panel(const Job& job) {
-  return job.weights.direct_panels.size() * job.weights.element_bytes() > isa.l2_bytes / 2;
+  return job.weights.direct_panels.size() * Index{sizeof(float)} > isa.l2_bytes / 2;
 }
 
 class Blocking {

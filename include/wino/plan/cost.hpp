@@ -80,8 +80,7 @@ inline double direct_cycles(const Job& job) {
       outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms) * skipping_share(layer);
   const double pixels_read =
       1.3 * real(job.layer.pieces(1).lattices() * job.layer.pieces(2).lattices());  // for each output
-  return streaming_cycles(gemm, real(matrices * panels.size() * job.weights.element_bytes()),
-                          outputs / rows) +
+  return streaming_cycles(gemm, real(matrices * panels.size()) * sizeof(float), outputs / rows) +
          outputs * move_cycles * (pixels_read * real(layer.all_inputs()) + real(layer.all_outputs())) / lanes;
 }
 

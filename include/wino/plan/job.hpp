@@ -51,11 +51,11 @@ struct Job {
     return live;
   }
 
-  /// What one pass over a group's weights reads.
+  /// What one pass over a group's weights reads. It counts f32, so that no plan depends on the filters' type.
   [[nodiscard]] Index streamed_bytes() const {
-    return plan.tile && !plan.compact
-               ? plan.tile->points() * weights.point_panels.size() * Index{sizeof(float)}
-               : weights.direct_panels.size() * weights.element_bytes();
+    const Index floats = plan.tile && !plan.compact ? plan.tile->points() * weights.point_panels.size()
+                                                    : weights.direct_panels.size();
+    return floats * Index{sizeof(float)};
   }
 
   /// Of the input and the output together, in f32.

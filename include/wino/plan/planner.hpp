@@ -77,10 +77,11 @@ inline std::string too_few_bytes(std::size_t most, std::size_t needed) {
   return concat("max_packed_bytes is ", most, ", but the smallest plan needs ", needed);
 }
 
-inline Choice choose_among(const Trial& trial, std::vector<Plan> candidates, std::size_t max_packed_bytes) {
+inline Choice choose_among(const Layer& layer, const Trial& trial, std::vector<Plan> candidates,
+                           std::size_t max_packed_bytes) {
   std::size_t smallest = std::numeric_limits<std::size_t>::max();
   std::erase_if(candidates, [&](const Plan& plan) {
-    const std::size_t bytes = Weights(trial.layer, plan).storage_bytes();
+    const std::size_t bytes = Weights(layer, plan).storage_bytes();
     smallest = std::min(smallest, bytes);
     return bytes > max_packed_bytes;
   });
@@ -105,7 +106,9 @@ inline Choice choose_plan(const Layer& layer, const ConvOptions& options, Layout
   std::vector<Plan> candidates;
   if (options.algorithm != Algorithm::direct && !no_winograd)
     candidates = winograd_candidates(layer, options.tile);
-  for (std::size_t i = 0, packed = candidates.size(); i < packed; ++i)
+  // Without a cap, a forced tile packs alike for every input, so that stages can share the weights.
+  const bool may_be_compact = !tiled || options.max_packed_bytes != std::numeric_limits<std::size_t>::max();
+  for (std::size_t i = 0, packed = candidates.size(); may_be_compact && i < packed; ++i)
     candidates.push_back({.tile = candidates[i].tile, .compact = true});
   if (!forced) candidates.emplace_back();
   if (candidates.empty())
@@ -113,7 +116,7 @@ inline Choice choose_plan(const Layer& layer, const ConvOptions& options, Layout
                 concat("winograd has no tile ", tiled ? concat("of ", options.tile, " ") : "", "for kernel ",
                        layer.window.kernel,
                        ": a tile has 2 to 8 outputs along an axis, and must keep the error under 1e-5")};
-  return choose_among({layer, options, layout}, std::move(candidates), options.max_packed_bytes);
+  return choose_among(layer, {layer, options, layout}, std::move(candidates), options.max_packed_bytes);
 }
 
 inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout,
