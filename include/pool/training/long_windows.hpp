@@ -61,9 +61,13 @@ void scan_row(const TargetRow& given) {
 
 /// A scan merges each source only twice, so haste would gain it little.
 template <class R>
-inline constexpr auto scan_kernel = scan_row<R>;
-template <Hasty R>
-inline constexpr auto scan_kernel<R> = scan_row<typename R::Exact>;
+void scan_kernel(const TargetRow& row) {
+  if constexpr (Hasty<R>) {
+    scan_row<typename R::Exact>(row);
+  } else {
+    scan_row<R>(row);
+  }
+}
 
 /// Backward of max: adds each window's gradient to its winner, if that is one of the targets.
 inline void scatter_row(const TargetRow& row) {

@@ -144,7 +144,7 @@ class DepthwiseBox {
         band.lines,
         move(across_ + 1, 1),
         move(axis, reach),
-        move(across_ + 1, job_.tensor_bytes() > shared_cache_bytes / 2 ? lines_ahead : 0)};
+        move(across_ + 1, job_.tensor_bytes() > real(shared_cache_bytes) / 2 ? lines_ahead : 0)};
     Index kinds = 0;
     const auto flush = [&] {
       lines.strips = {strips.begin(), to_size(std::exchange(kinds, 0))};
