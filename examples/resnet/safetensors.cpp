@@ -42,7 +42,9 @@ void require_disjoint(const Tensors& tensors) {
   std::vector<const Tensors::value_type*> order;
   for (const auto& entry : tensors)
     if (!entry.second.data.empty()) order.push_back(&entry);
-  std::ranges::stable_sort(order, {}, [](const auto* entry) { return entry->second.data.data(); });
+  std::ranges::sort(order, {}, [](const auto* entry) {
+    return std::pair(entry->second.data.data(), std::string_view(entry->first));
+  });
   for (std::size_t i = 1; i < order.size(); ++i) {
     const auto& [name, tensor] = *order[i - 1];
     require(tensor.data.data() + tensor.data.size() <= order[i]->second.data.data(),
