@@ -1,5 +1,6 @@
-// Compiles Conv once for the examples, the benchmark and the tests.
-#include "tools/common/conv.hpp"
+// Compiles Conv and TransposedConv, which share their kernels, once for the examples, the benchmark and the
+// tests.
+#include "tools/common/transposed.hpp"
 
 template class winopool::Conv<float, winopool::nchw>;
 template class winopool::Conv<float, winopool::nhwc>;
@@ -7,3 +8,10 @@ template class winopool::Conv<winopool::f16, winopool::nchw>;
 template class winopool::Conv<winopool::f16, winopool::nhwc>;
 template class winopool::Conv<winopool::bf16, winopool::nchw>;
 template class winopool::Conv<winopool::bf16, winopool::nhwc>;
+
+template class winopool::TransposedConv<float, winopool::nchw>;
+template class winopool::TransposedConv<float, winopool::nhwc>;
+template class winopool::TransposedConv<winopool::f16, winopool::nchw>;
+template class winopool::TransposedConv<winopool::f16, winopool::nhwc>;
+template class winopool::TransposedConv<winopool::bf16, winopool::nchw>;
+template class winopool::TransposedConv<winopool::bf16, winopool::nhwc>;

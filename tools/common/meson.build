@@ -5,7 +5,6 @@ operators = static_library(
   'operators',
   'conv.cpp',
   'pool.cpp',
-  'transposed.cpp',
   'threads.cpp',
   include_directories: '../..',
   implicit_include_directories: false,

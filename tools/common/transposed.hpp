@@ -1,4 +1,4 @@
-// TransposedConv for programs that link to the one compiled copy of it, in transposed.cpp.
+// TransposedConv for programs that link to the one compiled copy of it, in conv.cpp.
 #pragma once
 
 #include "tools/common/conv.hpp"

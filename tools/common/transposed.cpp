@@ -1,9 +1,0 @@
-// Compiles TransposedConv once for the examples, the benchmark and the tests.
-#include "tools/common/transposed.hpp"
-
-template class winopool::TransposedConv<float, winopool::nchw>;
-template class winopool::TransposedConv<float, winopool::nhwc>;
-template class winopool::TransposedConv<winopool::f16, winopool::nchw>;
-template class winopool::TransposedConv<winopool::f16, winopool::nhwc>;
-template class winopool::TransposedConv<winopool::bf16, winopool::nchw>;
-template class winopool::TransposedConv<winopool::bf16, winopool::nhwc>;
