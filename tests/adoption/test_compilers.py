@@ -80,9 +80,9 @@ def test_one_conv_and_one_pool_add_under_500_kib() -> None:
 def test_without_exceptions_a_refusal_prints_and_aborts() -> None:
     run(*compiler(CLANG), "-fno-exceptions", CONSUMER / "main.cpp", "-o", "consumer")
     run("./consumer")
-    refused = attempt("./consumer", "2")
+    refused = attempt("./consumer", "3")
     assert refused.returncode == -signal.SIGABRT
-    assert "winopool: winograd needs a stride of 1, but stride is 2" in refused.stdout
+    assert "winopool: winograd needs a kernel higher or wider than its stride" in refused.stdout
 
 
 def test_extern_template_leaves_the_kernels_to_one_file() -> None:
