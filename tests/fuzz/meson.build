@@ -8,7 +8,7 @@ foreach name, reader : {'npy': [], 'safetensors': files('../../examples/resnet/s
     reader,
     include_directories: root,
     implicit_include_directories: false,
-    dependencies: [eigen, json],
+    dependencies: [winopool_dep, json],
     cpp_args: sanitize + ['-D_GLIBCXX_ASSERTIONS', '-gline-tables-only'],
     link_args: sanitize,
     override_options: ['optimization=1', 'b_ndebug=false'],
