@@ -17,6 +17,7 @@ std::vector<Geometry> large_geometries() {
       {{.kind = max, .kernel = 5, .stride = 1, .padding = 2}, {1, 150, {11, 10}}},
       {{.kind = max, .kernel = {13, 9}, .stride = 1, .padding = {6, 4}}, {1, 70, {15, 9}}},
       {{.kind = max, .kernel = {3, 3, 3}, .stride = 1, .padding = 1}, {1, 9, {11, 9, 10}}},
+      {{.kind = max, .kernel = {3, 3, 3}, .stride = 1, .padding = 1}, {1, 70, {4, 5, 6}}},
       {{.kind = max, .kernel = {2, 11}, .stride = 1, .padding = {0, 5}}, {1, 3, {4, 1500}}},
       {{.kind = max, .kernel = 70, .stride = 1, .padding = 30}, {1, 1, 4300}},
       {{.kind = max, .kernel = 4}, {1, 2, 20001}},
@@ -150,6 +151,7 @@ TEMPLATE_TEST_CASE("large windows stream through their channels", "[pool]", F32N
   using T = typename TestType::Element;
   const std::vector<Geometry> geometries{
       {{.kind = max, .adaptive = 1}, {1, 1100, {7, 7}}},
+      {{.kind = max, .adaptive = 1}, {1, 2100, {7, 7}}},
       {{.kind = max, .adaptive = 1}, {2, 35, {29, 30}}},
       {{.kind = max, .kernel = {3, 4, 11}, .padding = 1}, {1, 33, {5, 9, 35}}},
   };

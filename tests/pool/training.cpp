@@ -184,6 +184,9 @@ TEMPLATE_TEST_CASE("argmax and backward over many tiles match the reference", "[
       {{.kind = max, .kernel = 2}, {2, 16, {41, 52}}},
       {{.kind = max, .kernel = 5, .stride = 1, .padding = 2}, {1, 208, {11, 10}}},
       {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {1, 7, {17, 18, 19}}},
+      {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {1, 80, {9, 10, 17}}},
+      {{.kind = max, .kernel = 5, .stride = 1, .padding = 2}, {1, 1040, {11, 10}}},
+      {{.kind = max, .kernel = 2}, {1, 32, {4, 30, 34}}},
       {{.kind = max, .kernel = {2, 7}, .stride = 1, .padding = {0, 5}, .dilation = {1, 2}},
        {1, 3, {4, 3000}}},
       {{.kind = max, .kernel = 3, .stride = 6, .padding = 3000, .dilation = 4}, {1, 16, 2500}},
@@ -199,6 +202,26 @@ TEMPLATE_TEST_CASE("argmax and backward over many tiles match the reference", "[
       plans += check_training<typename TestType::Element, TestType::layout>(options, shape, random);
     }
   check_every_method(plans);
+  check_paths(plans, {"argmax plane by plane", "backward plane by plane"});
+}
+
+TEST_CASE("an input from main memory gives the results of its images alone", "[training]") {
+  const wp::PoolOptions options{.kind = max, .kernel = 2};
+  const wp::Pool<float, wp::nhwc> pool(options);
+  const auto image = Random(10).tensor<float, wp::nhwc>({1, 32, {64, 64}});
+  wp::Strides strides = image.view().strides();
+  strides.batch = 0;
+  const wp::Shape shape{130, 32, {64, 64}};
+  namespace pooling = wp::detail::pooling;
+  REQUIRE(pooling::TrainingPlan(pooling::Direction::forward, options, shape, wp::nhwc).prefetches());
+  REQUIRE(pooling::ForwardPlan(options, shape, wp::nhwc, sizeof(float)).prefetches);
+  const wp::View<const float, wp::nhwc> x(image.data(), shape, strides);
+  wp::Argmax all(options, shape), one(options, image.shape());
+  const auto y = pool(x, {.argmax = all});
+  const auto want = pool(image, {.argmax = one});
+  CHECK(same_bits(y, pool(x)));
+  CHECK(std::equal(want.begin(), want.end(), y.end() - want.size()));
+  CHECK(std::ranges::equal(one.memory(), all.memory().last(one.memory().size())));
 }
 
 TEST_CASE("ties go to the first element, also at minus infinity, and the last NaN wins", "[training]") {

@@ -13,6 +13,9 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 inline constexpr Index strip_vectors = 4;
 inline constexpr Index strip = strip_vectors * lanes;
 
+/// Whether a load of one vector takes a whole cache line, so that the order of loads is that of the lines.
+inline constexpr bool loads_lines = sizeof(Vec) == cache_line;
+
 /// A range of positions on each axis.
 using Area = Array<Range, max_rank>;
 

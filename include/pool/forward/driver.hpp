@@ -90,33 +90,14 @@ inline void pool_planes(const ForwardPlan& plan, const FoldKernels& kernels, Sou
        box);
 }
 
-/// The taps that a later output will be the first to read.
-inline TapList taps_ahead(const ForwardPlan& plan, const Source& x, const Volume& step) {
-  if (!plan.prefetches) return {};
-  TapBox fresh;
-  Index distance = 0;
-  for (Index axis = 0; axis < (plan.banded() ? 2 : max_rank); ++axis) {
-    const PoolAxis& along = plan.axes[axis];
-    fresh.edges[axis] = {std::min(along.stride, plan.taps(axis)), step[axis]};
-    distance += (plan.taps(axis) - fresh.edges[axis].count) * step[axis];
-  }
-  if (fresh.size() > most_streams) return {};
-  // A fixed distance would run off the end of a row into one that is being read already.
-  const Index next_row = fresh.edges[1].count * step[1];
-  const Index row_bytes = next_row * x.size;
-  const bool long_rows = plan.axes[1].output > 1 && row_bytes > prefetch_bytes;
-  const Index streams = long_rows ? fresh.edges[1].count : 1;
-  distance += long_rows && row_bytes < isa.l2_bytes / 8 ? next_row : prefetch_bytes / streams / x.size;
-  return TapList(fresh, distance);
-}
-
 [[gnu::noinline]] inline void pool_tiles(const ForwardPlan& plan, const Routines& routines,
                                          const Images<Source>& x, const Images<Target>& y, Range tiles,
                                          std::byte* scratch) {
   Arena arena(scratch);
   const Buffers buffers = plan.buffers(arena);
   const FoldKernels& kernels = plan.transposed ? *routines.kernels->rest : *routines.kernels;
-  const TapList ahead = taps_ahead(plan, x.data, x.step);
+  const TapList ahead =
+      plan.prefetches ? taps_ahead(plan.axes, plan.banded() ? 2 : max_rank, x.step, x.data.size) : TapList();
   ForwardPasses passes(plan, kernels, buffers, ahead);
   for (Index number = tiles.begin; number < tiles.end; ++number) {
     const PoolTile tile = tile_at(plan, number);

@@ -5,28 +5,6 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-class TapList {
- public:
-  TapList() = default;
-  [[gnu::noinline]] explicit TapList(const TapBox& box, Index first = 0) {
-    if (box.size() == 0) return;
-    const auto [depth, height, width] = box.edges.items;
-    Index count = 0;
-    for (Index z = 0; z < depth.count; ++z)
-      for (Index y = 0; y < height.count; ++y)
-        for (Index x = 0; x < width.count; ++x)
-          offsets_[count++] = first + z * depth.step + y * height.step + x * width.step;
-    count_ = count;
-  }
-
-  void push_back(Index offset) { offsets_[count_++] = offset; }
-  operator Taps() const { return {offsets_.begin(), to_size(count_)}; }
-
- private:
-  Index count_ = 0;
-  Array<Index, max_taps> offsets_;
-};
-
 /// Whether the halving kernel can do a run of this many outputs.
 constexpr bool can_halve(Index stride, Index run) { return (stride == 2 || stride == 4) && 2 * run >= strip; }
 

@@ -251,14 +251,4 @@ struct SideBySide {
   [[gnu::always_inline]] Index operator()(Index i) const { return first + i * F::width; }
 };
 
-/// Asks for `count` elements at each tap. They may lie past the tensor's end.
-template <Index count, class T>
-[[gnu::always_inline]] inline void prefetch(const T* from, Taps taps) {
-  if (taps.empty()) [[likely]]
-    return;
-  for (const Index tap : taps)
-    prefetch_lines<ceil_div(count * Index{sizeof(T)}, cache_line), Cache::l1>(
-        reinterpret_cast<std::uintptr_t>(from) + to_size(tap) * sizeof(T));
-}
-
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

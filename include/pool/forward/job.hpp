@@ -5,10 +5,10 @@
 // Only kernels know the reducer and the element types, so everything above them is compiled once.
 #pragma once
 
-#include <span>
 #include <utility>
 
 #include "pool/common/reducers.hpp"
+#include "pool/common/taps.hpp"
 #include "pool/common/tile.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
@@ -40,33 +40,8 @@ struct Loop {
   Index to = 0;
 };
 
-/// Offsets from an output's first input, in elements.
-using Taps = std::span<const Index>;
-
-/// The most terms that a lane adds in sequence.
-inline constexpr Index max_taps = 64;
-
 /// How many taps the streaming kernel reads side by side.
 inline constexpr Index streamed_taps = 8;
-
-/// The taps of a window along one axis, with their step in elements.
-struct Edge {
-  Index count = 1;
-  Index step = 0;
-};
-
-/// The taps of a window, outermost axis first.
-struct TapBox {
-  Array<Edge, 3> edges = {};
-
-  [[nodiscard]] Index size() const { return edges[0].count * edges[1].count * edges[2].count; }
-
-  /// Moves into the innermost edge the taps that continue it.
-  void join_edges() {
-    for (Index i = 1; i >= 0 && edges[i].step == edges[2].count * edges[2].step; --i)
-      edges[2].count *= std::exchange(edges[i].count, 1);
-  }
-};
 
 struct FoldKernels;
 

@@ -50,6 +50,9 @@ void fold_dense(const FoldJob& job, Source source, Target to, Taps taps) {
     const Index first = std::min(next, run - F::width);
     for (Index next_turn = 0; next_turn < inner.count; next_turn += n) {
       const Index turn = std::min(next_turn, last_turn);
+      unrolled<n>([&](Index i) WINOPOOL_INLINE {
+        prefetch<F::width>(from + (first + (turn + i) * inner.from), ahead);
+      });
       auto states = gather<F, n>(from + (first + turn * inner.from), taps, apart(inner.from));
       F::finish(states, how, apart(divisors_step, first + turn * divisors_step));
       F::store(states, to + (first + turn * inner.to), apart(inner.to));
@@ -161,7 +164,10 @@ void fold_along(const FoldJob& job, Source source, Target to, Taps taps, Index s
 template <class F>
 class StreamedRun {
  public:
-  static constexpr Index capacity = 64;  ///< in vectors
+  static constexpr Index capacity = 128;  ///< in vectors
+  /// Where each load takes a whole cache line, runs of this many vectors go a tap at a time: Zen 5 brings one
+  /// stream from L2 half as fast again as several.
+  static constexpr Index lone_run = 32;
 
   /// From element `first` of the run.
   StreamedRun(Index first, Index run)
@@ -170,6 +176,9 @@ class StreamedRun {
   }
 
   [[gnu::always_inline]] void take(const typename F::Input* from, Edge taps) {
+    if constexpr (loads_lines && sizeof(typename F::Input) * F::width == sizeof(Vec))
+      for (; vectors_ >= lone_run && taps.count > 0; --taps.count, from += taps.step)
+        add([&](Index element) WINOPOOL_INLINE { return F::load(from + element); });
     for (; taps.count >= streamed_taps; taps.count -= streamed_taps, from += streamed_taps * taps.step)
       add([&](Index element) WINOPOOL_INLINE {
         static_assert(streamed_taps == 8);
@@ -197,7 +206,10 @@ class StreamedRun {
 
   template <class Term>
   [[gnu::always_inline]] void add(const Term& term) {
-    for (Index i = 0; i < vectors_; ++i) recent_[i] = F::merge(recent_[i], term(where(i)));
+    const Index last = vectors_ - 1;
+#pragma GCC unroll 4
+    for (Index i = 0; i < last; ++i) recent_[i] = F::merge(recent_[i], term(first_ + i * F::width));
+    recent_[last] = F::merge(recent_[last], term(where(last)));
     if constexpr (F::rounds)
       if (++terms_ % (max_taps / 2) == 0) [[unlikely]]
         for (Index i = 0; i < vectors_; ++i) F::carry(earlier_[i], recent_[i]);

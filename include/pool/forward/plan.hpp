@@ -26,22 +26,21 @@ inline constexpr double group_cost = 2;  ///< keeping a suffix and merging it ba
 inline constexpr double bytes_per_cycle = 16;      ///< from the shared cache
 inline constexpr Index tile_bytes = 16384;         ///< in a band or a transposed tile: half of an L1 cache
 inline constexpr Index streamed_elements = 16384;  ///< in a tile without scratch, to pay for its set-up
-inline constexpr Index prefetch_bytes = 2048;      ///< how far ahead, in inputs that come from main memory
 inline constexpr Index rolled_rows = 16;           ///< in a tile of a tall map, which reads two more
 inline constexpr Index most_workers = 64;          ///< that a large input should keep busy
-inline constexpr Index most_streams = 16;          ///< runs of memory that the hardware prefetches at once
 
 // Where the search changes its mind.
-inline constexpr Index uncached_bytes = 16 * isa.l2_bytes;        ///< an input that comes from main memory
 inline constexpr Index most_transposed_bytes = 2 * isa.l2_bytes;  ///< in a tile
 inline constexpr Index long_row = isa.long_row_strips * strip;  ///< outputs that pay for an NCHW row's set-up
-inline constexpr Index narrow_slab = 4 * strip;                 ///< channels: fewer stream badly
+inline constexpr Index transposed_row =
+    4 * lanes;                                    ///< inputs: shorter pieces of a row waste part of a square
+inline constexpr Index narrow_slab = 4 * strip;   ///< channels: fewer stream badly
 inline constexpr Index wide_slab = 8 * strip;     ///< channels: with more, each tap is a stream of its own
 inline constexpr Index grouped_slab = 2 * strip;  ///< the fewest channels in a band that `Group`s fill
-inline constexpr Index big_tile = 4 * streamed_elements;  ///< inputs: enough for a worker of their own
+inline constexpr Index big_tile = 8 * streamed_elements;  ///< inputs: enough for a worker of their own
 inline constexpr Index steep_shrink = 16 * lanes;  ///< inputs to an output, from which transposing never pays
 inline constexpr Index widest_rolled = 5;          ///< taps in a row of a rolled window
-inline constexpr Index deepest_rolled = 3;         ///< its layers, where channels are few
+inline constexpr Index deepest_rolled = 3;         ///< its layers
 inline constexpr Index widest_band = 4;            ///< in input widths, padding included
 /// Neighbouring tiles both work on the input that they share, so along each axis a tile is this many windows
 /// long.
@@ -189,8 +188,10 @@ struct ForwardPlan {
   [[nodiscard]] bool can_roll(Index channels) const {
     const PoolAxis& height = axes[1];
     const PoolAxis& width = axes[2];
+    // With narrower vectors, rolling wide pixels through several layers took twice as long as a band.
+    const Index layers = channels < strip || loads_lines ? deepest_rolled : 1;
     if (kind == PoolKind::l2 || height.uneven || height.kernel != Descent::height || height.stride != 1 ||
-        height.dilation != 1 || taps(2) > widest_rolled || taps(0) > (channels < strip ? deepest_rolled : 1))
+        height.dilation != 1 || taps(2) > widest_rolled || taps(0) > layers)
       return false;
     // The columns that touch the padding go one pixel at a time.
     return channels >= strip ||
@@ -275,7 +276,9 @@ struct ForwardPlan {
   [[nodiscard]] bool buffered() const { return banded() || transposed; }
   /// The elements that a tile should hold.
   [[nodiscard]] Index budget() const { return buffered() ? tile_bytes / partial_bytes : streamed_elements; }
-  [[nodiscard]] Index least_columns() const { return buffered() ? least(2) : 1; }
+  [[nodiscard]] Index least_columns() const {
+    return std::max(buffered() ? least(2) : 1, transposed ? ceil_div(transposed_row, column_step()) : 1);
+  }
   [[nodiscard]] Index column_step() const { return std::min(axes[2].stride, axes[2].input); }
   [[nodiscard]] Index row_group() const { return banded() ? group_size(axes, 1) : 1; }
   [[nodiscard]] Index rolled_height() const {

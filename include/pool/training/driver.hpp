@@ -36,6 +36,7 @@ class TrainingPasses {
     for (Fans* fans : {&forward_, &backward_})
       for (Index axis = 0; axis < max_rank; ++axis)
         (*fans)[axis] = {arena.take<Link>(plan.extent(axis)), arena.take<Mark>(plan.extent(axis))};
+    unmoved_ = {arena.take<Link>(plan.extent(2)), arena.take<Mark>(plan.extent(2))};
     lines_ = arena.take<Tap>(capped_product(plan.extent(0), plan.extent(1)));
     suffixes_ = arena.take<Vec>(plan.scanned() * suffix_vectors);
   }
@@ -44,7 +45,10 @@ class TrainingPasses {
   /// The buffer that holds the sources before `run`, and the targets after it.
   [[nodiscard]] const TargetPixels& front() const { return front_; }
   [[nodiscard]] float* spare() const { return back_.values; }
-  void read_labels_from(const std::uint8_t* record) { record_ = record; }
+  /// For the next `run`, whose first pass reads a record, or whose last one writes it. Null stands for
+  /// scratch.
+  void read_labels_from(const std::uint8_t* record) { read_record_ = record; }
+  void write_labels_to(std::uint8_t* record) { written_record_ = record; }
 
   /// Links a tile's targets to their sources, and returns those.
   [[gnu::noinline]] PoolTile aim(Direction direction, const PoolTile& targets) {
@@ -82,29 +86,41 @@ class TrainingPasses {
                              std::optional<SourcePixels> from, const std::optional<TargetPixels>& to) {
     const bool forward = direction == Direction::forward;
     const Fans& fans = forward ? forward_ : backward_;
-    Array<Range, max_rank> order{Range{0, max_rank}};
-    Index count = plan_.separable ? 0 : 1;
-    for (Index axis = 0; axis < max_rank && plan_.separable; ++axis)
+    Array<Range, max_rank> order{};
+    Index count = 0;
+    for (Index axis = 0; axis < plan_.own_passes; ++axis)
       if (plan_.has_pass(axis)) order[count++] = {axis, axis + 1};
+    order[count++] = {plan_.own_passes, max_rank};
     if (forward) std::reverse(order.begin(), order.begin() + count);
     const RowKernel with_width = plan_.long_windows ? kernels.long_windows : kernels.with_width;
     for (Index i = 0; i < count; ++i)
       pass(order[i].contains(2) ? with_width : kernels.without, fans, order[i], tile,
-           std::exchange(from, std::nullopt), i == count - 1 ? to : std::nullopt);
+           std::exchange(from, std::nullopt), i == count - 1 ? to : std::nullopt,
+           i == count - 1 ? written_record_ : nullptr);
   }
 
  private:
   using Fans = Array<Fan, max_rank>;
 
   static TargetPixels dense(const TargetPixels& buffer, const PoolTile& tile) {
-    const Index row = tile.region[2].size() * tile.channels.size();
-    return {buffer.values, buffer.labels, {tile.region[1].size() * row, row, tile.channels.size()}};
+    return {buffer.values, buffer.labels, dense_steps(tile)};
+  }
+
+  /// For a pass without the width. A row without gaps is like one pixel.
+  void keep_columns(TargetRow& row, Index columns) {
+    if (row.from.step[2] == row.channels && row.to.step[2] == row.channels)
+      row.channels *= std::exchange(columns, 1);
+    for (Index& x = unmoved_.targets.end; x < columns; ++x) {
+      unmoved_.links[x] = {x, 1};
+      unmoved_.marks[x] = {};
+    }
+    row.width = {.links = unmoved_.links, .marks = unmoved_.marks, .targets = {0, columns}};
   }
 
   /// Reduces some axes, and moves `tile` from their sources to their targets.
   [[gnu::noinline]] void pass(RowKernel kernel, const Fans& fans, Range axes, PoolTile& tile,
-                              const std::optional<SourcePixels>& from,
-                              const std::optional<TargetPixels>& to) {
+                              const std::optional<SourcePixels>& from, const std::optional<TargetPixels>& to,
+                              std::uint8_t* record) {
     TargetRow row{.from = from.value_or(dense(front_, tile)),
                   .width = fans[2],
                   .channels = tile.channels.size(),
@@ -112,15 +128,13 @@ class TrainingPasses {
                   .suffixes = suffixes_};
     for (Index axis = axes.begin; axis < axes.end; ++axis) tile.region[axis] = fans[axis].targets;
     const TargetPixels target = to.value_or(dense(back_, tile));
-    Link one_tap{.count = 1};
-    Mark no_mark;
-    if (!axes.contains(2)) {  // so a whole row is like one pixel
-      row.width = {.links = &one_tap, .marks = &no_mark, .targets = {0, 1}};
-      row.channels *= tile.region[2].size();
-    }
-    row.from.labels = front_.labels;
-    row.from.record = record_;
     row.to = target;
+    if (!axes.contains(2)) keep_columns(row, tile.region[2].size());
+    row.from.labels = front_.labels;
+    row.from.record = std::exchange(read_record_, nullptr);
+    const TapList ahead =
+        from && plan_.prefetches() ? taps_ahead(plan_.axes, max_rank, from->step, sizeof(float)) : TapList();
+    row.ahead = ahead;
     const bool labelled = plan_.kind == PoolKind::max && (plan_.direction == Direction::forward || !to);
     row.claim.count = static_cast<std::int32_t>(label_unit(plan_.axes, axes.end - 1));
     const auto link = [&](Index axis, Index i) {
@@ -137,7 +151,11 @@ class TrainingPasses {
             *end++ = {plane * row.from.step[0] + line * row.from.step[1], mark(0, plane).with(mark(1, line))};
         const Index offset = z * target.step[0] + y * target.step[1];
         row.to.values = target.values + offset;
-        if (labelled) row.to.labels = back_.labels + offset;
+        if (record != nullptr) {
+          row.to.record = record + offset;
+        } else if (labelled) {
+          row.to.labels = back_.labels + offset;
+        }
         row.lines = {lines_, end};
         row.claim.first = depth.label + height.label;
         kernel(row);
@@ -150,9 +168,11 @@ class TrainingPasses {
   TargetPixels back_{};
   Fans forward_;
   Fans backward_;
+  Fan unmoved_;  ///< links each column to itself
   Tap* lines_;
   Vec* suffixes_;
-  const std::uint8_t* record_ = nullptr;
+  const std::uint8_t* read_record_ = nullptr;
+  std::uint8_t* written_record_ = nullptr;
 };
 
 /// A plan's tiles, shared among threads.
@@ -190,16 +210,30 @@ class TrainingSchedule {
   Index worker_bytes_;
 };
 
-/// A tile where it lies in its tensor, if the kernel can work on it there. One that must be `dense` has the
-/// steps of scratch, which labels and passes without the width rely on.
+/// A tile where it lies in its tensor, if the kernel can work on it there.
 template <Layout L, class T, class Float = std::conditional_t<std::is_const_v<T>, const float, float>>
-std::optional<LabelledPixels<Float>> in_place(const Grid<T>& tensor, const PoolTile& tile, bool dense) {
+std::optional<LabelledPixels<Float>> in_place(const Grid<T>& tensor, const PoolTile& tile) {
   if constexpr (L == nhwc && std::same_as<T, Float>) {
-    if (tile.channels.size() % lanes == 0 && tile.size() > 0 && (!dense || is_dense(tile, tensor.stride)))
+    if (tile.channels.size() % lanes == 0 && tile.size() > 0)
       return {{tensor.at(tile.image, tile.channels.begin, 0, 0, 0) + offset_of(tile.region, tensor.stride),
                nullptr, tensor.stride}};
   }
   return {};
+}
+
+/// A tile's labels where they lie in the record, if the kernel can work on them there. Labels need the steps
+/// of their values, so `values` lose their place if they have neither the record's nor those of scratch.
+template <class Pixels, class Byte>
+typename Pixels::Byte* labels_in_place(const TrainingPlan& plan, const PoolTile& tile,
+                                       std::optional<Pixels>& values, Byte* record) {
+  const Volume stride = record_strides(plan);
+  const bool usable = isa.widens_bytes && label_bytes(plan.axes) == 1 && !plan.long_windows &&
+                      tile.channels.size() % lanes == 0 && tile.size() > 0;
+  const auto fits = [&](const Volume& step) { return usable && same_steps(tile, step, stride); };
+  if (values && !fits(values->step) && !same_steps(tile, values->step, dense_steps(tile))) values.reset();
+  if (!fits(values ? values->step : dense_steps(tile))) return nullptr;
+  return reinterpret_cast<typename Pixels::Byte*>(record) + record_offset(plan, tile) +
+         offset_of(tile.region, stride);
 }
 
 /// Reduces each of a tile's windows, into the front buffer unless a place is given.
@@ -207,7 +241,7 @@ template <template <bool> class R, Layout L, class T>
 void reduce_windows(TrainingPasses& passes, const Grid<const T>& x, const PoolTile& outputs,
                     const std::optional<TargetPixels>& to) {
   const PoolTile inputs = passes.aim(Direction::forward, outputs);
-  const std::optional<SourcePixels> from = in_place<L>(x, inputs, false);
+  const std::optional<SourcePixels> from = in_place<L>(x, inputs);
   if (!from) stage<L>(x, inputs, passes.front().values);
   passes.run(Direction::forward, {sweep_row<R<true>>, sweep_row<R<false>>, scan_kernel<R<true>>}, inputs,
              from, to);
@@ -227,10 +261,12 @@ void combine_with(const TrainingPasses& passes, const Grid<const T>& tensor, con
 template <Layout L, class T>
 void forward_with_argmax(TrainingPasses& passes, const PoolTile& outputs, const View<const T, L>& x,
                          const View<T, L>& y, std::byte* record) {
-  const std::optional<TargetPixels> to = in_place<L>(Grid<T>(y), outputs, true);
+  std::optional<TargetPixels> to = in_place<L>(Grid<T>(y), outputs);
+  std::uint8_t* const labels = labels_in_place(passes.plan(), outputs, to, record);
+  passes.write_labels_to(labels);
   reduce_windows<Winner, L>(passes, Grid<const T>(x), outputs, to);
   if (!to) stage<L>(Grid<T>(y), outputs, passes.front().values);
-  stage_labels(passes.plan(), record, outputs, passes.front().labels);
+  if (labels == nullptr) stage_labels(passes.plan(), record, outputs, passes.front().labels);
 }
 
 /// What backward reads and writes. Max uses `record`, and L2 uses `x`.
@@ -245,19 +281,12 @@ struct Gradients {
 
 /// Fetches the labels of some outputs, and returns the kernels that route gradients by them.
 template <class Byte>  // a template, so that its kernels are compiled only on use
-TrainingPasses::RowKernels fetch_labels(TrainingPasses& passes, Byte* record, const PoolTile& outputs) {
-  const TrainingPlan& plan = passes.plan();
-  if constexpr (isa.widens_bytes) {
-    const Volume stride = record_strides(plan);
-    if (!plan.separable && label_bytes(plan.axes) == 1 && outputs.channels.size() % lanes == 0 &&
-        outputs.size() > 0 && is_dense(outputs, stride)) {
-      passes.read_labels_from(reinterpret_cast<const std::uint8_t*>(record) + record_offset(plan, outputs) +
-                              offset_of(outputs.region, stride));
-      return {sweep_row<Winnings<isa.widens_bytes>>, nullptr, nullptr};
-    }
-  }
-  stage_labels(plan, record, outputs, passes.front().labels);
-  return {sweep_row<Winnings<false>>, sweep_row<SharedWinnings>, scatter_row};
+TrainingPasses::RowKernels fetch_labels(TrainingPasses& passes, Byte* record, const PoolTile& outputs,
+                                        std::optional<SourcePixels>& from) {
+  const std::uint8_t* const labels = labels_in_place(passes.plan(), outputs, from, record);
+  passes.read_labels_from(labels);
+  if (labels == nullptr) stage_labels(passes.plan(), record, outputs, passes.front().labels);
+  return {route_row<Winnings>, route_row<SharedWinnings>, scatter_row};
 }
 
 /// L2's gradient is x times the sum of dy / y over the windows of x, with y found again in f32.
@@ -268,9 +297,11 @@ void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T,
   const bool is_max = passes.plan().kind == PoolKind::max;
   const bool is_l2 = passes.plan().kind == PoolKind::l2;
   const PoolTile outputs = passes.aim(Direction::backward, inputs);
-  std::optional<SourcePixels> from = is_l2 ? std::nullopt : in_place<L>(dy, outputs, is_max);
-  const std::optional<TargetPixels> to =
-      is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs, false);
+  std::optional<SourcePixels> from = is_l2 ? std::nullopt : in_place<L>(dy, outputs);
+  const TrainingPasses::RowKernels kernels =
+      is_max ? fetch_labels(passes, call.record, outputs, from)
+             : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>, scan_kernel<Shares>};
+  const std::optional<TargetPixels> to = is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs);
   if (is_l2) {
     reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
     combine_with<L>(passes, dy, outputs, [](Vec squares, Vec gradient) {
@@ -280,9 +311,6 @@ void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T,
     stage<L>(dy, outputs, passes.front().values);
   }
   if (!is_max && !is_l2) passes.share_out(outputs, std::exchange(from, std::nullopt));
-  const TrainingPasses::RowKernels kernels =
-      is_max ? fetch_labels(passes, call.record, outputs)
-             : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>, scan_kernel<Shares>};
   passes.run(Direction::backward, kernels, outputs, from, to);
   if (is_l2)  // an input that no window covers has no gradient, even if it is not finite
     combine_with<L>(passes, Grid<const T>(call.x), inputs,

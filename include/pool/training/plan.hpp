@@ -6,15 +6,16 @@
 #include <numeric>
 
 #include "pool/argmax.hpp"
+#include "pool/common/taps.hpp"
 #include "pool/common/tile.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-// These were measured on Zen 3, over the layers in bench/layers/pool.csv.
-inline constexpr Index tile_floats = 16384;    ///< in each of a worker's two buffers
-inline constexpr Index row_floats = 49152;     ///< the same, where the tile would lose its whole rows
-inline constexpr Index halos_per_tile = 2;     ///< at least, since neighbours both work on a halo
-inline constexpr double wide_pass_cost = 4;    ///< of storing a target, in taps
+// These were measured on Zen 3 and Zen 5, over the layers in bench/layers/pool.csv.
+inline constexpr Index tile_floats = isa.l2_bytes * 3 / 64;  ///< in each of a worker's two buffers
+inline constexpr Index row_floats = 2 * tile_floats;  ///< the same, where the tile would lose its whole rows
+inline constexpr Index halos_per_tile = 2;            ///< at least, since neighbours both work on a halo
+inline constexpr double wide_pass_cost = 4;           ///< of storing a target, in taps
 inline constexpr double narrow_pass_cost = 1;  ///< the same with few channels, which fill only whole rows
 
 // These were measured on Zen 5, over 1-D windows on 1 and 64 channels.
@@ -30,7 +31,7 @@ struct TrainingPlan {
   Layout layout;
   Shape shape;
   PoolAxes axes;
-  bool separable = false;     ///< one pass for each axis, and not one for all
+  Index own_passes = 0;       ///< how many axes, from depth on, are left out of the width's pass
   bool long_windows = false;  ///< the width's pass scans or scatters, and never walks a whole window
   double cycles = 0;
   Index slab = 1;    ///< channels in a tile
@@ -47,10 +48,12 @@ struct TrainingPlan {
     choose_tile();
   }
 
-  /// Whether an axis needs a pass of its own. The width always has one, which alone touches the input.
+  /// Whether an axis needs a pass. The width always has one, which alone touches the input.
   [[nodiscard]] bool has_pass(Index axis) const {
     return axis == 2 || !(axes[axis] == Axis{axes[axis].input, axes[axis].input}) || axes[axis].uneven;
   }
+
+  [[nodiscard]] bool separable() const { return own_passes > 0; }
 
   [[nodiscard]] Index tiles() const {
     Index count = shape.batch * ceil_div(shape.channels, slab);
@@ -83,6 +86,10 @@ struct TrainingPlan {
     return std::max(tile[axis], kind == PoolKind::l2 ? with_inputs(outputs) : outputs);
   }
 
+  [[nodiscard]] bool prefetches() const {
+    return direction == Direction::forward && !separable() &&
+           shape.size() * Index{sizeof(float)} > uncached_bytes;
+  }
   [[nodiscard]] bool scatters() const { return direction == Direction::backward && kind == PoolKind::max; }
   /// How many targets may share one scan.
   [[nodiscard]] Index scanned() const {
@@ -95,7 +102,9 @@ struct TrainingPlan {
 
   [[nodiscard]] std::string describe() const {
     return concat(direction == Direction::forward ? "argmax " : "backward ",
-                  separable ? "separable" : "direct",
+                  own_passes == 2   ? "separable"
+                  : own_passes == 1 ? "plane by plane"
+                                    : "direct",
                   !long_windows ? ""
                   : scatters()  ? " by scattering"
                                 : " by scanning",
@@ -119,24 +128,30 @@ struct TrainingPlan {
            (scatters() || width.dilation == 1);
   }
 
+  /// In taps, for one vector of channels of one image, if `apart` axes have passes of their own.
+  [[nodiscard]] double cost(Index apart) const {
+    const double store_cost = shape.channels < strip ? narrow_pass_cost : wide_pass_cost;
+    double total = 0;
+    double before = real(shape.spatial.volume());
+    double after = before;
+    double taps = 1;
+    for (Index axis = max_rank - 1; axis >= 0; --axis) {
+      after *= real(axes[axis].output) / real(axes[axis].input);
+      taps *= real(axis == 2 && long_windows ? long_window_cost() : label_count(axes[axis]));
+      if (axis > apart) continue;
+      if (axis == apart || has_pass(axis))
+        total += after * taps + (direction == Direction::forward ? after : before) * store_cost;
+      before = after;
+      taps = 1;
+    }
+    return total;
+  }
+
   void choose_passes() {
     long_windows = has_long_windows();
-    const bool forward = direction == Direction::forward;
-    const double store_cost = shape.channels < strip ? narrow_pass_cost : wide_pass_cost;
-    const double inputs = real(shape.spatial.volume());
-    double pixels = inputs;
-    double taps = 1;
-    double by_axis = 0;
-    for (Index axis = max_rank - 1; axis >= 0; --axis) {
-      const double fewer = pixels * real(axes[axis].output) / real(axes[axis].input);
-      const Index cost = axis == 2 && long_windows ? long_window_cost() : label_count(axes[axis]);
-      if (has_pass(axis)) by_axis += fewer * real(cost) + (forward ? fewer : pixels) * store_cost;
-      taps *= real(label_count(axes[axis]));
-      pixels = fewer;
-    }
-    const double at_once = pixels * taps + (forward ? pixels : inputs) * store_cost;
-    separable = long_windows || by_axis < at_once;
-    cycles = std::min(by_axis, at_once) * real(shape.batch * ceil_div(shape.channels, lanes));
+    own_passes = long_windows || cost(2) < cost(0) ? 2 : 0;
+    if (!long_windows && has_pass(0) && has_pass(1) && cost(1) < cost(own_passes)) own_passes = 1;
+    cycles = cost(own_passes) * real(shape.batch * ceil_div(shape.channels, lanes));
   }
 
   /// The fewest targets along an axis that keep the work shared with neighbouring tiles small.
@@ -164,12 +179,13 @@ struct TrainingPlan {
   }
 };
 
-/// What a reducer knows about a source's position.
+/// What a reducer knows about a source's position. Uninitialised, or GCC would fill arrays of these for every
+/// pixel.
 struct Mark {
-  std::int32_t label = 0;  ///< of an input
-  float divisor = 1;       ///< of an output, along this axis
+  std::int32_t label;  ///< of an input
+  float divisor;       ///< of an output, along this axis
 
-  [[gnu::always_inline]] Mark with(Mark other) const { return {label + other.label}; }
+  [[gnu::always_inline]] Mark with(Mark other) const { return {label + other.label, divisor}; }
 };
 
 /// The sources of one target along one axis.
@@ -203,7 +219,8 @@ struct Fan {
     Index phase = inputs.begin % axis.dilation;
     Index digit = inputs.begin / axis.dilation % count;
     for (Index i = 0; i < inputs.size(); ++i) {
-      to[i] = {.label = static_cast<std::int32_t>(digit * unit)};
+      to[i] = {};
+      to[i].label = static_cast<std::int32_t>(digit * unit);
       if (++phase < axis.dilation) continue;
       phase = 0;
       if (++digit == count) digit = 0;
@@ -241,7 +258,7 @@ struct Fan {
     constexpr Index open = -1;
     for (Index o = 0; o < sources.size(); ++o) {
       const Reach reach = axis.reach(sources.begin + o);
-      marks[o] = {.divisor = static_cast<float>(divisor(kind, reach))};
+      marks[o] = {.label = 0, .divisor = static_cast<float>(divisor(kind, reach))};
       const Range span = targets_of(axis, reach);
       for (Index i = span.end - axis.dilation; i >= span.begin && links[i].count == 0; i -= axis.dilation)
         links[i] = {o, open, links[i].label};

@@ -7,11 +7,16 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
-/// Whether a tile of a channels-last tensor has the steps that it would have in scratch.
-inline bool is_dense(const PoolTile& tile, const Volume& stride) {
-  Index step = tile.channels.size();
-  for (Index axis = max_rank - 1; axis >= 0; step *= tile.region[axis--].size())
-    if (tile.region[axis].size() > 1 && stride[axis] != step) return false;
+/// The steps that a tile has in scratch.
+inline Volume dense_steps(const PoolTile& tile) {
+  const Index row = tile.region[2].size() * tile.channels.size();
+  return {tile.region[1].size() * row, row, tile.channels.size()};
+}
+
+/// Whether two lists of steps place a tile's pixels alike.
+inline bool same_steps(const PoolTile& tile, const Volume& a, const Volume& b) {
+  for (Index axis = 0; axis < max_rank; ++axis)
+    if (tile.region[axis].size() > 1 && a[axis] != b[axis]) return false;
   return true;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pool/common/reducers.hpp"
+#include "pool/common/taps.hpp"
 #include "pool/training/staging.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
@@ -12,10 +13,12 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 /// A tile's values, and for max pooling their labels, which have the same steps.
 template <class Float>
 struct LabelledPixels {
+  using Byte = std::conditional_t<std::is_const_v<Float>, const std::uint8_t, std::uint8_t>;
+
   Float* values;
   std::int32_t* labels;
   Volume step;
-  const std::uint8_t* record = nullptr;  ///< labels of one byte, where they lie in an argmax record
+  Byte* record = nullptr;  ///< labels of one byte, where they lie in an argmax record
 
   operator LabelledPixels<const float>() const { return {values, labels, step}; }
 };
@@ -33,11 +36,22 @@ struct Labelled {
   IntVec label = IntVec(0);
 };
 
+/// The low byte of each lane. In one step, GCC would narrow them one by one.
+[[gnu::always_inline]] inline void store_bytes(std::uint8_t* to, IntVec labels) {
+  using Plain [[gnu::vector_size(sizeof(IntVec))]] = std::int32_t;
+  using Shorts [[gnu::vector_size(2 * lanes)]] = std::uint16_t;
+  using Bytes [[gnu::vector_size(lanes)]] = std::uint8_t;
+  const Bytes bytes =
+      __builtin_convertvector(__builtin_convertvector(std::bit_cast<Plain>(labels.data), Shorts), Bytes);
+  std::memcpy(to, &bytes, sizeof(bytes));
+}
+
 [[gnu::always_inline]] inline void store(const TargetPixels& to, Index at, Vec state) {
   store_vec(to.values + at, state);
 }
 [[gnu::always_inline]] inline void store(const TargetPixels& to, Index at, Labelled state) {
   store_vec(to.values + at, state.value);
+  if (isa.widens_bytes && to.record != nullptr) return store_bytes(to.record + at, state.label);
   state.label.store_unaligned(to.labels + at);
 }
 
@@ -56,7 +70,7 @@ struct ExactWinner {
   [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark mark, Claim /*claim*/) {
     IntVec label(mark.label);
     if constexpr (!first_pass) label += IntVec::load_unaligned(from.labels + at);
-    return {load_vec(from.values + at), label};
+    return {in_register(load_vec(from.values + at)), label};
   }
   [[gnu::always_inline]] static State merge(State a, State b) {
     const auto wins = (b.value > a.value) | xsimd::isnan(b.value);
@@ -92,28 +106,32 @@ struct Winner {
   }
 };
 
+template <bool from_record>
+[[gnu::always_inline]] inline IntVec load_labels(const SourcePixels& from, Index at) {
+  return from_record ? load_bytes(from.record + at) : IntVec::load_unaligned(from.labels + at);
+}
+
 /// The sum of the gradients of the windows that the target won.
 template <bool from_record>
 struct Winnings : Sum {
   static constexpr bool common = true;
 
   [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim claim) {
-    const IntVec label =
-        from_record ? load_bytes(from.record + at) : IntVec::load_unaligned(from.labels + at);
-    const auto won = label == IntVec(claim.first);
+    const auto won = load_labels<from_record>(from, at) == IntVec(claim.first);
     return xsimd::select(xsimd::batch_bool_cast<float>(won), load_vec(from.values + at), Vec(0));
   }
 };
 
 /// The same for a whole row or plane, with the digits that place the winner within it. Windows that differ
 /// only along this axis and were won in the same row were won by the same element, so their digits agree.
+template <bool from_record>
 struct SharedWinnings {
   using State = Labelled;
   static constexpr bool common = true;
   static constexpr float empty = 0;
 
   [[gnu::always_inline]] static State lift(const SourcePixels& from, Index at, Mark /*mark*/, Claim claim) {
-    const Bits rest = xsimd::bitwise_cast<std::uint32_t>(IntVec::load_unaligned(from.labels + at)) -
+    const Bits rest = xsimd::bitwise_cast<std::uint32_t>(load_labels<from_record>(from, at)) -
                       Bits(static_cast<std::uint32_t>(claim.first));
     const auto won = rest < Bits(static_cast<std::uint32_t>(claim.count));
     return {xsimd::select(xsimd::batch_bool_cast<float>(won), load_vec(from.values + at), Vec(0)),
@@ -171,6 +189,7 @@ struct TargetRow {
   Fan width;
   Index channels;  ///< rounded up to whole vectors, so pixels must be stored from left to right
   Claim claim = {};
+  Taps ahead = {};  ///< what to prefetch, from a target's first source
   const TrainingPlan* plan;
   Vec* suffixes;  ///< scratch for a scan: `suffix_vectors` for each target that shares it
 };
@@ -181,6 +200,7 @@ struct Sweeper {
   using State = typename R::State;
 
   TargetRow row;  ///< a copy, since vector stores may alias anything
+  Index x = 0;
   Index pixel = 0;
   Link link = {};
   Vec check = Vec(0);
@@ -197,21 +217,42 @@ struct Sweeper {
     store(row.to, pixel + c, state);
   }
 
-  /// Keeps the taps in registers, if they have this shape.
-  template <Index lines, Index columns>
-  [[gnu::always_inline]] bool reduce_fixed() {
-    if (std::ssize(row.lines) != lines || link.count != columns) return false;
+  /// Moves to the next target, if there is one.
+  [[gnu::always_inline]] bool advance() {
+    if (++x == row.width.targets.size()) return false;
+    pixel += row.to.step[2];
+    link = row.width.links[x];
+    return true;
+  }
+
+  /// Keeps the taps in registers, if each line has this many.
+  template <Index columns, Index lines>
+  [[gnu::always_inline]] bool reduce_fixed(const Array<Tap, lines>& starts) {
+    if (link.count != columns) return false;
     Array<Tap, lines * columns> taps;
-    unrolled<lines * columns>(
-        [&](Index i) WINOPOOL_INLINE { taps[i] = tap(row.lines[to_size(i / columns)], i % columns); });
-#pragma GCC unroll 2
-    for (Index c = 0; c < row.channels; c += lanes) {
+    unrolled<lines * columns>([&](Index i)
+                                  WINOPOOL_INLINE { taps[i] = tap(starts[i / columns], i % columns); });
+    Index c = 0;
+    do {
+      if constexpr (Hasty<R> && lines * columns > 1)
+        prefetch<lanes>(row.from.values + taps[0].offset + c, row.ahead);
       State state = lift(taps[0], c);
       unrolled<lines * columns - 1>([&](Index i)
                                         WINOPOOL_INLINE { state = R::merge(state, lift(taps[i + 1], c)); });
       emit(c, state);
-    }
+    } while ((c += lanes) < row.channels);
     return true;
+  }
+
+  /// Reduces targets for as long as their taps have one of these shapes. Returns whether that ended the row.
+  template <Index lines, Index... columns>
+  [[gnu::always_inline]] bool reduce_while() {
+    if (std::ssize(row.lines) != lines) return false;
+    Array<Tap, lines> starts;
+    unrolled<lines>([&](Index i) WINOPOOL_INLINE { starts[i] = row.lines[to_size(i)]; });
+    while ((reduce_fixed<columns>(starts) || ...))
+      if (!advance()) return true;
+    return false;
   }
 
   /// Reduces `n` vectors, from channel `c` on, over any taps.
@@ -237,27 +278,37 @@ struct Sweeper {
       for (; c < row.channels; c += lanes) emit(c, State{Vec(R::empty)});
       return;
     }
-    if constexpr (R::common) {
-      if (reduce_fixed<1, 1>() || reduce_fixed<1, 2>() || reduce_fixed<2, 1>() || reduce_fixed<2, 2>() ||
-          reduce_fixed<1, 3>() || reduce_fixed<3, 1>() || reduce_fixed<3, 3>() || reduce_fixed<1, 5>() ||
-          reduce_fixed<5, 1>())
-        return;
+    if constexpr (R::common)
       for (; c + strip - lanes < row.channels; c += strip) reduce<strip / lanes>(c);
-    }
     for (; c < row.channels; c += lanes) reduce<1>(c);
+  }
+
+  [[gnu::always_inline]] void reduce_row() {
+    link = row.width.links[0];
+    do {
+      if constexpr (R::common)
+        if (reduce_while<1, 1, 2, 3, 4, 5>() || reduce_while<2, 1, 2>() || reduce_while<3, 1, 3>() ||
+            reduce_while<4, 1, 2>() || reduce_while<5, 1>())
+          return;
+      reduce_pixel();
+    } while (advance());
   }
 };
 
 template <class R>
 void sweep_row(const TargetRow& row) {
+  if (row.width.targets.size() == 0 || row.channels == 0) return;
   Sweeper<R> sweeper{row};
-  for (Index x = 0; x < row.width.targets.size(); ++x, sweeper.pixel += row.to.step[2]) {
-    sweeper.link = row.width.links[x];
-    sweeper.reduce_pixel();
-  }
+  sweeper.reduce_row();
   if constexpr (Hasty<R>) {
     if (xsimd::any(xsimd::isnan(sweeper.check))) sweep_row<typename R::Exact>(row);
   }
+}
+
+/// Backward of max, by labels in the record or in scratch.
+template <template <bool> class R>
+void route_row(const TargetRow& row) {
+  (row.from.record != nullptr ? sweep_row<R<isa.widens_bytes>> : sweep_row<R<false>>)(row);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling
