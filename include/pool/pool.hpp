@@ -142,12 +142,9 @@ void Pool<T, L>::operator()(View<const T, L> x, View<T, L> y, const Call& call) 
   const ForwardPlan plan(options_, x.shape(), L, sizeof(T));
   const Index count = workers(plan, call.executor.workers());
   const detail::Scratch scratch(call.workspace, plan.scratch_bytes(), count);
-  if constexpr (Element<T>) {  // so that a wrong type gives the assertion above and nothing more
-    call.executor.run(count, [&](int worker) {
-      detail::pooling::forward<L>(plan, detail::Grid<const T>(x), detail::Grid<T>(y),
-                                  detail::share(plan.tiles(), count, worker), scratch[worker]);
-    });
-  }
+  if constexpr (Element<T>)  // so that a wrong type gives the assertion above and nothing more
+    detail::pooling::forward(plan, detail::Grid<const T>(x), detail::Grid<T>(y),
+                             {call.executor, count, scratch});
 }
 
 template <class T, Layout L>
@@ -165,8 +162,10 @@ template <class T, Layout L>
 void Pool<T, L>::run_recording(View<const T, L> x, View<T, L> y, const Call& call) const {
   const Training training({Direction::forward, options_, x.shape(), L}, call.executor.workers());
   std::byte* const record = call.argmax.record_->memory().data();
+  const auto from = training.grid(x);
+  const auto to = training.grid(y);
   training.run(call.executor, call.workspace, [&](auto& passes, const auto& tile) {
-    detail::pooling::forward_with_argmax(passes, tile, x, y, record);
+    detail::pooling::forward_with_argmax<L>(passes, tile, from, to, record);
   });
 }
 
@@ -193,10 +192,15 @@ template <class T, Layout L>
 void Pool<T, L>::backward(View<const T, L> dy, View<T, L> dx, const BackwardCall& call) const {
   detail::require(check_backward(dy, dx, call));
   const Training training({Direction::backward, options_, dx.shape(), L}, call.executor.workers());
-  const detail::pooling::Gradients<T, L> gradients{
-      dy, dx, call.input, call.argmax ? call.argmax->get().memory().data() : nullptr, call.accumulate};
-  training.run(call.executor, call.workspace,
-               [&](auto& passes, const auto& tile) { detail::pooling::backward(passes, tile, gradients); });
+  const detail::pooling::Gradients<T> gradients{training.grid(dy),
+                                                training.grid(dx),
+                                                training.grid(View<const T, L>(dx)),
+                                                training.grid(call.input),
+                                                call.argmax ? call.argmax->get().memory().data() : nullptr,
+                                                call.accumulate};
+  training.run(call.executor, call.workspace, [&](auto& passes, const auto& tile) {
+    detail::pooling::backward<L>(passes, tile, gradients);
+  });
 }
 
 template <class T, Layout L>

@@ -91,6 +91,16 @@ struct Geometry {
   wp::Shape shape;
 };
 
+/// Batches of images that are tiny on every instruction set.
+inline std::vector<Geometry> tiny_images() {
+  using enum wp::PoolKind;
+  return {{{.kind = max, .kernel = 2}, {301, 1, {2, 2}}},
+          {{.kind = max, .kernel = 3, .stride = 2, .padding = 1}, {160, 3, {4, 5}}},
+          {{.kind = max, .kernel = 3, .stride = 1, .padding = 1}, {131, 1, {8, 8}}},
+          {{.kind = max, .adaptive = 1}, {128, 1, {1, 1}}},
+          {{.kind = max, .adaptive = {1, 2, 3}}, {70, 2, {2, 3, 5}}}};
+}
+
 /// Mostly the windows that networks use, at sizes on both sides of every vector width, and some of any kind.
 inline Geometry random_geometry(Random& random) {
   const Index rank = random.pick({1, 2, 2, 2, 3});

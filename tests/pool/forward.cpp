@@ -170,6 +170,53 @@ TEMPLATE_TEST_CASE("large windows stream through their channels", "[pool]", F32N
                           wp::Tensor<T, wp::nhwc>({1, 17, {196, 196}}, T(1.1F)));
 }
 
+TEMPLATE_TEST_CASE("a large global window is cut into parts, alike on any number of threads", "[pool]",
+                   F32Nchw, F32Nhwc, F16Nchw, Bf16Nhwc) {
+  using T = typename TestType::Element;
+  const std::vector<Geometry> geometries{
+      {{.kind = max, .adaptive = 1}, {2, 1, {3, 87'401}}},
+      {{.kind = max, .kernel = {521, 511}, .padding = {1, 2}}, {1, 3, {519, 507}}},
+  };
+  Random random(7);
+  for (auto [options, shape] : geometries) {
+    const auto x = random.tensor<T, TestType::layout>(shape);
+    for (const wp::PoolKind kind : all_kinds) {
+      options.kind = kind;
+      const wp::Pool<T, TestType::layout> pool(options);
+      check_against_reference(options, x);
+      check_paths(pool.describe(shape), {"parts to a window"});
+      BackwardsPool workers{3};
+      CHECK(same_bits(pool(x, {.executor = workers}), pool(x)));
+    }
+  }
+}
+
+TEST_CASE("the parts of a large batch are merged a few images at a time", "[pool]") {
+  const wp::Shape shape{70, 17, {128, 128}};
+  const wp::Pool<float, wp::nhwc> pool({.kind = max, .adaptive = 1});
+  check_paths(pool.describe(shape), {"parts to a window"});
+  CHECK(pool.workspace_bytes(shape) == pool.workspace_bytes({1, 17, {128, 128}}));
+  // Each image starts one pixel after the last, on a rising ramp.
+  std::vector<float> ramp(17 * (128 * 128 + 69));
+  std::iota(ramp.begin(), ramp.end(), 0.0F);
+  const auto y = pool({ramp.data(), shape, {.batch = 17, .channel = 1, .spatial = {128 * 17, 17}}});
+  CHECK(std::equal(y.begin(), y.end(), ramp.end() - y.size()));
+}
+
+TEMPLATE_TEST_CASE("lanes run across tiny images", "[pool]", ALL_FORMATS) {
+  Random random(8);
+  for (auto [options, shape] : tiny_images()) {
+    const auto x = random.tensor<typename TestType::Element, TestType::layout>(shape);
+    for (const wp::PoolKind kind : all_kinds) {
+      options.kind = kind;
+      const wp::Pool<typename TestType::Element, TestType::layout> pool(options);
+      check_against_reference(options, x);
+      check_paths(pool.describe(shape), {" images"});
+      CHECK(pool.workspace_bytes(shape) == pool.workspace_bytes({1, shape.channels, shape.spatial}));
+    }
+  }
+}
+
 TEST_CASE("the geometries with many tiles reach every kernel", "[pool]") {
   std::string called;
   for (const Geometry& geometry : large_geometries())

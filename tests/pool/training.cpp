@@ -205,6 +205,16 @@ TEMPLATE_TEST_CASE("argmax and backward over many tiles match the reference", "[
   check_paths(plans, {"argmax plane by plane", "backward plane by plane"});
 }
 
+TEMPLATE_TEST_CASE("argmax and backward run lanes across tiny images", "[training]", ALL_FORMATS) {
+  Random random(11);
+  for (auto [options, shape] : tiny_images())
+    for (const wp::PoolKind kind : {max, avg_exclude_pad, l2}) {
+      options.kind = kind;
+      check_paths(check_training<typename TestType::Element, TestType::layout>(options, shape, random),
+                  {" images"});
+    }
+}
+
 TEST_CASE("an input from main memory gives the results of its images alone", "[training]") {
   const wp::PoolOptions options{.kind = max, .kernel = 2};
   const wp::Pool<float, wp::nhwc> pool(options);

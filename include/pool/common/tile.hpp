@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "winopool/detail/sharing.hpp"
-#include "winopool/shape.hpp"
 #include "winopool/simd/vec.hpp"
+#include "winopool/view.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -30,6 +30,29 @@ struct PoolTile {
     return channels.size() * region[0].size() * region[1].size() * region[2].size();
   }
 };
+
+/// Whether images are so small, and their channels so few, that lanes should run across images. Batch and
+/// channels then change places, and a plan sees NCHW. The batch has no say, so that scratch does not grow
+/// with it.
+inline bool has_tiny_images(const Shape& input, Layout layout) {
+  constexpr Index few_channels = 8;
+  // Measured on Zen 5. Longer rows fill vectors themselves, and interleaved channels are moved one by one.
+  constexpr Index longest_row = 4 * lanes;
+  const Index most_elements = layout == nhwc && input.channels > 1 ? 64 : longest_row * lanes;
+  return input.channels < few_channels && input.spatial[input.rank() - 1] <= longest_row &&
+         input.spatial.volume() * input.channels <= most_elements;
+}
+
+/// A shape or a tensor as a plan sees it.
+inline Shape as_planned(Shape shape, bool across_images) {
+  if (across_images) std::swap(shape.batch, shape.channels);
+  return shape;
+}
+template <class T>
+Grid<T> as_planned(Grid<T> grid, bool across_images) {
+  if (across_images) std::swap(grid.batch_stride, grid.channel_stride);
+  return grid;
+}
 
 inline Index offset_of(const Area& region, const Volume& stride) {
   return region[0].begin * stride[0] + region[1].begin * stride[1] + region[2].begin * stride[2];

@@ -5,6 +5,7 @@
 #include "pool/forward/kernels.hpp"
 #include "pool/forward/passes.hpp"
 #include "pool/forward/transpose.hpp"
+#include "winopool/executor.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 
@@ -48,6 +49,13 @@ struct Routines {
   Transposer to_planes = nullptr;
 };
 
+/// Who shares a call's tiles.
+struct Workers {
+  const Executor& executor;
+  Index count;
+  const Scratch& scratch;
+};
+
 /// Dense channels-last scratch for a region.
 inline PlacedPixels<Target> patch_for(Target data, const Area& region, Index slab) {
   return {data,
@@ -64,28 +72,30 @@ inline void pool_transposed(const ForwardPlan& plan, const Routines& routines, F
   const Index slab = round_up(channels, plan.vector);
   const PlacedPixels<Target> input = patch_for(buffers.input, covered, slab);
   const PlacedPixels<Target> output = patch_for(buffers.output, tile.region, slab);
-  for_each_run(covered, x.step, 1, [&](Index offset, Index pixel, Index pixels) {
+  for_each_run(covered, x.step, x.step[2], [&](Index offset, Index pixel, Index pixels) {
     routines.to_pixels(x.patch(tile).data + offset, input.data + pixel * slab,
-                       {channels, pixels, x.channel_step, slab, plan.kind == PoolKind::l2});
+                       {channels, pixels, x.channel_step, slab, x.step[2], plan.kind == PoolKind::l2});
   });
   passes.pool({input.data, input.step, input.origin}, output, tile.region, slab);
-  for_each_run(tile.region, y.step, 1, [&](Index offset, Index pixel, Index pixels) {
+  for_each_run(tile.region, y.step, y.step[2], [&](Index offset, Index pixel, Index pixels) {
     routines.to_planes(output.data + pixel * slab, y.patch(tile).data + offset,
-                       {channels, pixels, y.channel_step, slab});
+                       {channels, pixels, y.channel_step, slab, y.step[2]});
   });
 }
 
-inline void pool_planes(const ForwardPlan& plan, const FoldKernels& kernels, Source from, const Volume& step,
-                        Target to, Loop planes) {
+inline void pool_planes(const ForwardPlan& plan, const FoldKernels& kernels, const PlacedPixels<Source>& x,
+                        const PlacedPixels<Target>& y, const Area& output, Loop planes) {
+  Source from = x.data;
+  const Target to = y.data + offset_of(output, y.step);
   TapBox box;
   float count = 1;
   for (Index axis = 0; axis < max_rank; ++axis) {
-    const Stretch only = stretch(plan, axis, {0, 1}, step[axis]);
+    const Stretch only = stretch(plan, axis, output[axis], x.step[axis]);
     box.edges[axis] = only.taps;
-    from = from + only.first * step[axis];
+    from = from + only.first * x.step[axis];
     count *= only.divisor;
   }
-  const Finish finish{.divisor = count, .root = plan.kind == PoolKind::l2};
+  const Finish finish{.divisor = count, .root = plan.takes_root()};
   fold({.kernels = &kernels, .from = from, .to = to, .pixels = planes, .finish = finish, .gapless = false},
        box);
 }
@@ -107,10 +117,45 @@ inline void pool_planes(const ForwardPlan& plan, const FoldKernels& kernels, Sou
     } else if (plan.transposed) {
       pool_transposed(plan, routines, passes, buffers, x, y, tile);
     } else if (plan.method == Method::planes) {
-      pool_planes(plan, kernels, x.patch(tile).data, x.step, y.patch(tile).data, planes);
+      pool_planes(plan, kernels, x.patch(tile), y.patch(tile), tile.region, planes);
     } else {
       passes.pool(x.patch(tile), y.patch(tile), tile.region, 1, planes);
     }
+  }
+}
+
+/// Shares the tiles of the first `images` among the workers.
+inline void pool_images(const ForwardPlan& plan, const Routines& routines, const Images<Source>& x,
+                        const Images<Target>& y, Index images, const Workers& workers) {
+  const Index tiles = images * plan.image_tiles();
+  const Index count = std::min(workers.count, tiles);
+  workers.executor.run(count, [&](int worker) {
+    pool_tiles(plan, routines, x, y, share(tiles, count, worker), workers.scratch[worker]);
+  });
+}
+
+/// For windows that are cut: pools their parts into scratch, a few images at a time, and then merges those.
+[[gnu::noinline]] inline void pool_in_parts(const ForwardPlan& plan, const Routines& routines,
+                                            const Images<Source>& x, const Images<Target>& y,
+                                            const Workers& workers) {
+  static_assert(most_parts <= max_taps);
+  const Index channels = plan.shape.channels;
+  Arena arena(workers.scratch[0]);
+  const Images<Target> parts{
+      plan.buffers(arena).parts, plan.parts * channels, 1, {channels, channels, channels}};
+  for (Index first = 0; first < plan.shape.batch; first += plan.images_at_once()) {
+    const Index images = std::min(plan.images_at_once(), plan.shape.batch - first);
+    Images<Source> some = x;
+    some.data = x.data + first * x.batch_step;
+    pool_images(plan, routines, some, parts, images, workers);
+    fold_taps({.kernels = routines.kernels->rest,
+               .from = parts.data,
+               .to = y.data + first * y.batch_step,
+               .rows = {images, parts.batch_step, y.batch_step},
+               .pixels = {channels, 1, y.channel_step},
+               .finish = {.divisor = plan.whole_divisor, .root = plan.kind == PoolKind::l2},
+               .gapless = false},
+              TapList(TapBox{{Edge{}, Edge{}, {plan.parts, channels}}}));
   }
 }
 
@@ -135,18 +180,18 @@ inline constexpr FoldKernels sum_kernels = kernels_of<Widened<R, In, Out>>(&sum_
 template <class T>
 inline constexpr FoldKernels max_kernels = kernels_of<MaxFormat<T>, Widened<Max, T, T>>(&max_kernels<T>);
 
-template <Layout L, class T>
-void forward(const ForwardPlan& plan, const Grid<const T>& x, const Grid<T>& y, Range tiles,
-             std::byte* scratch) {
+template <class T>
+void forward(const ForwardPlan& plan, const Grid<const T>& x, const Grid<T>& y, const Workers& workers) {
   Routines routines{plan.kind == PoolKind::max  ? &max_kernels<T>
                     : plan.kind == PoolKind::l2 ? &sum_kernels<SumOfSquares, T, T>
                                                 : &sum_kernels<Sum, T, T>};
-  if constexpr (L == nchw) {
-    using Packed = std::conditional_t<std::same_as<T, float>, float, Pair>;
-    routines.to_pixels = plan.kind == PoolKind::max ? to_pixels<Packed> : to_pixels<T>;
-    routines.to_planes = plan.kind == PoolKind::max ? to_planes<Packed> : to_planes<T>;
-  }
-  pool_tiles(plan, routines, images_of(x), images_of(y), tiles, scratch);
+  using Packed = std::conditional_t<std::same_as<T, float>, float, Pair>;
+  routines.to_pixels = plan.kind == PoolKind::max ? to_pixels<Packed> : to_pixels<T>;
+  routines.to_planes = plan.kind == PoolKind::max ? to_planes<Packed> : to_planes<T>;
+  const Images<Source> from = images_of(as_planned(x, plan.across_images));
+  const Images<Target> to = images_of(as_planned(y, plan.across_images));
+  if (plan.parts > 1) return pool_in_parts(plan, routines, from, to, workers);
+  pool_images(plan, routines, from, to, plan.shape.batch, workers);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA::pooling

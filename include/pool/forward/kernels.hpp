@@ -165,8 +165,8 @@ template <class F>
 class StreamedRun {
  public:
   static constexpr Index capacity = 128;  ///< in vectors
-  /// Where each load takes a whole cache line, runs of this many vectors go a tap at a time: Zen 5 brings one
-  /// stream from L2 half as fast again as several.
+  /// Where each load takes a whole cache line, adjacent runs of this many vectors go a tap at a time: Zen 5
+  /// brings one stream from L2 half as fast again as several.
   static constexpr Index lone_run = 32;
 
   /// From element `first` of the run.
@@ -177,7 +177,8 @@ class StreamedRun {
 
   [[gnu::always_inline]] void take(const typename F::Input* from, Edge taps) {
     if constexpr (loads_lines && sizeof(typename F::Input) * F::width == sizeof(Vec))
-      for (; vectors_ >= lone_run && taps.count > 0; --taps.count, from += taps.step)
+      for (; vectors_ >= lone_run && taps.step <= vectors_ * F::width && taps.count > 0;
+           --taps.count, from += taps.step)
         add([&](Index element) WINOPOOL_INLINE { return F::load(from + element); });
     for (; taps.count >= streamed_taps; taps.count -= streamed_taps, from += streamed_taps * taps.step)
       add([&](Index element) WINOPOOL_INLINE {

@@ -33,7 +33,7 @@ struct Stretch {
       along.interior.contains(outputs.begin) ? std::min(outputs.end, along.interior.end) - outputs.begin : 1,
       reach.first,
       {reach.count, reach.count > 1 ? along.dilation * step : step},
-      static_cast<float>(divisor(plan.kind, reach))};
+      plan.parts > 1 ? 1 : static_cast<float>(divisor(plan.kind, reach))};
 }
 
 /// The loop over a stretch's outputs.
@@ -111,7 +111,7 @@ class ForwardPasses {
                         .rows = {tile[1].size(), x.step[1], y.step[1]},
                         .pixels = {tile[2].size(), x.step[2], y.step[2]},
                         .run = channels,
-                        .finish = {.divisor = depth.divisor, .root = plan_.kind == PoolKind::l2},
+                        .finish = {.divisor = depth.divisor, .root = plan_.takes_root()},
                         .planes = planes,
                         .gapless = x.step[2] == channels,
                         .ahead = ahead_};

@@ -2,6 +2,7 @@
 // so every element is computed in the same way whoever computes it.
 #pragma once
 
+#include <bit>
 #include <string>
 
 #include "pool/common/geometry.hpp"
@@ -38,6 +39,7 @@ inline constexpr Index narrow_slab = 4 * strip;   ///< channels: fewer stream ba
 inline constexpr Index wide_slab = 8 * strip;     ///< channels: with more, each tap is a stream of its own
 inline constexpr Index grouped_slab = 2 * strip;  ///< the fewest channels in a band that `Group`s fill
 inline constexpr Index big_tile = 8 * streamed_elements;  ///< inputs: enough for a worker of their own
+inline constexpr Index most_parts = 16;  ///< of one window: enough workers to use all of the memory's speed
 inline constexpr Index steep_shrink = 16 * lanes;  ///< inputs to an output, from which transposing never pays
 inline constexpr Index widest_rolled = 5;          ///< taps in a row of a rolled window
 inline constexpr Index deepest_rolled = 3;         ///< its layers
@@ -85,16 +87,23 @@ struct Buffers {
   Target input;  ///< a transposed tile
   Target output;
   Group::Room group;
+  Target parts;  ///< of cut windows, channels last. All workers use those of the first.
 };
 
 struct ForwardPlan {
   PoolKind kind;
+  bool across_images;  ///< see `has_tiny_images`
   Layout layout;
   Shape shape;
   PoolAxes axes;
   Index element_bytes;
   Index partial_bytes;  ///< of an element in scratch
   Index vector;         ///< elements in a vector of those
+
+  /// A large global window is cut along one axis, and `axes` then has an output for each part.
+  Index parts = 1;
+  Index cut_axis = 0;
+  float whole_divisor = 1;
 
   Method method = Method::direct;
   bool transposed = false;  ///< NCHW tiles are turned channels-last on their way in, and back again
@@ -109,13 +118,15 @@ struct ForwardPlan {
   [[gnu::noinline]] ForwardPlan(const PoolOptions& options, const Shape& input, Layout input_layout,
                                 Index bytes)
       : kind(options.kind),
-        layout(input_layout),
-        shape(input),
+        across_images(has_tiny_images(input, input_layout)),
+        layout(across_images ? nchw : input_layout),
+        shape(as_planned(input, across_images)),
         axes(pool_axes(options, input.spatial)),
         element_bytes(bytes),
         partial_bytes(kind == PoolKind::max ? bytes : Index{sizeof(float)}),
         vector(Index{sizeof(Vec)} / partial_bytes) {
-    for (const bool may_transpose : {true, false}) {
+    cut_window();
+    for (const bool may_transpose : {parts == 1, false}) {
       choose_lanes(may_transpose);
       choose_method();
       choose_tile();
@@ -128,9 +139,14 @@ struct ForwardPlan {
   [[nodiscard]] Index taps(Index axis) const { return std::min(axes[axis].kernel, axes[axis].input); }
   [[nodiscard]] Index taps() const { return taps(0) * taps(1) * taps(2); }
   [[nodiscard]] Index tiles(Index axis) const { return ceil_div(axes[axis].output, tile[axis]); }
-  [[nodiscard]] Index tiles() const {
-    return shape.batch * ceil_div(shape.channels, slab * stack) * tiles(0) * tiles(1) * tiles(2);
+  [[nodiscard]] Index image_tiles() const {
+    return ceil_div(shape.channels, slab * stack) * tiles(0) * tiles(1) * tiles(2);
   }
+  [[nodiscard]] Index tiles() const { return shape.batch * image_tiles(); }
+  /// How many images have their parts in scratch together.
+  [[nodiscard]] Index images_at_once() const { return ceil_div(most_workers, image_tiles()); }
+  /// Whether the passes take the root. Like the division, that waits until parts are merged.
+  [[nodiscard]] bool takes_root() const { return kind == PoolKind::l2 && parts == 1; }
 
   [[nodiscard]] double cycles() const {
     const Index outputs = shape.batch * shape.channels * axes[0].output * axes[1].output * axes[2].output;
@@ -148,7 +164,8 @@ struct ForwardPlan {
             .divisors = arena.take<float>(method == Method::rows ? tile[2] * slab + lanes : 0),
             .input = partials(transposed ? transposed_size() : 0),
             .output = partials(transposed ? tile[0] * tile[1] * tile[2] * slab : 0),
-            .group = {arena.take<Group::Member>(members), arena.take<Vec>(members * strip_vectors)}};
+            .group = {arena.take<Group::Member>(members), arena.take<Vec>(members * strip_vectors)},
+            .parts = partials(parts > 1 ? images_at_once() * parts * shape.channels : 0)};
   }
 
   [[nodiscard]] Index scratch_bytes() const {
@@ -165,7 +182,11 @@ struct ForwardPlan {
         "separable with lanes across channels", "separable with lanes along rows"};
     return concat(kind, " pooling, ", methods[static_cast<Index>(method)], ", ",
                   transposed ? "transposed " : "", "tiles of ", to_extents(tile, shape.rank()), " by ",
-                  slab * stack, slab * stack == 1 ? " channel, " : " channels, ", isa.name);
+                  slab * stack,
+                  slab * stack == 1 ? " channel, "
+                  : across_images   ? " images, "
+                                    : " channels, ",
+                  parts > 1 ? concat(parts, " parts to a window, ") : "", isa.name);
   }
 
  private:
@@ -199,12 +220,32 @@ struct ForwardPlan {
             width.interior.size() * channels >= std::max(strip, width.output * channels / 2));
   }
 
+  /// One window would be one worker's, so a large one is cut, whatever the number of threads.
+  void cut_window() {
+    const Index elements =
+        shape.spatial.volume() * (layout == nhwc ? std::min(shape.channels, narrow_slab) : 1);
+    if (elements < 2 * big_tile) return;
+    for (const PoolAxis& axis : axes)
+      if (axis.output > 1 || axis.reach(0).count < axis.input) return;
+    const auto wanted = static_cast<Index>(std::bit_ceil(to_size(std::min(elements / big_tile, most_parts))));
+    for (Index axis = 0; axis < max_rank; ++axis) {
+      whole_divisor *= static_cast<float>(divisor(kind, axes[axis].reach(0)));
+      axes[axis] = PoolAxis::adaptive(axes[axis].input, 1);
+      if (axes[cut_axis].input < std::min(wanted, axes[axis].input)) cut_axis = axis;
+    }
+    const Index input = axes[cut_axis].input;
+    const Index length = ceil_div(input, wanted);
+    parts = ceil_div(input, length);
+    axes[cut_axis] = PoolAxis::sliding({input, parts, length, length});
+  }
+
   void choose_lanes(bool may_transpose) {
     const PoolAxis& width = axes[2];
-    slab = layout == nhwc ? shape.channels : 1;
-    if (layout == nhwc) return;
+    slab = layout == nhwc ? shape.channels : across_images ? strip : 1;
+    transposed = across_images;
+    if (layout == nhwc || across_images) return;
     const Index outputs = axes[0].output * axes[1].output * width.output;
-    if (outputs == 1 && taps() >= lanes) method = Method::planes;
+    if (outputs == parts && taps() >= lanes) method = Method::planes;
     const bool long_rows = !width.uneven && (width.stride == 1 ? width.output >= long_row
                                                                : can_halve(width.stride, width.output));
     // Where there are few outputs, their lanes matter less than transposing the whole input costs.
@@ -262,8 +303,8 @@ struct ForwardPlan {
 
   /// The size of the fewest equal parts, of about `most` at most, that cover `total`.
   static Index even(Index total, Index most, Index multiple = 1) {
-    const Index parts = ceil_div(total, round_up(std::clamp<Index>(most, 1, total), multiple));
-    return std::min(total, round_up(ceil_div(total, parts), multiple));
+    const Index count = ceil_div(total, round_up(std::clamp<Index>(most, 1, total), multiple));
+    return std::min(total, round_up(ceil_div(total, count), multiple));
   }
 
   /// The outputs that span so many windows.
@@ -310,9 +351,9 @@ struct ForwardPlan {
   /// Where there are few outputs, only channels are left to share among threads.
   void split_channels() {
     const Index wanted = std::min(shape.size() / big_tile * 2, most_workers);
-    const Index parts = wanted / std::max<Index>(shape.batch * tiles(0) * tiles(1) * tiles(2), 1);
-    if (parts > 1)
-      slab = std::min(slab, even(shape.channels, std::max(shape.channels / parts, narrow_slab), strip));
+    const Index slabs = wanted / std::max<Index>(shape.batch * tiles(0) * tiles(1) * tiles(2), 1);
+    if (slabs > 1)
+      slab = std::min(slab, even(shape.channels, std::max(shape.channels / slabs, narrow_slab), strip));
   }
 
   /// A job that can keep every worker busy needs two tiles for each, or some would get twice the others'
@@ -342,6 +383,7 @@ struct ForwardPlan {
     choose_width();
     choose_height();
     tile[0] = transposed ? even(axes[0].output, least(0)) : 1;
+    if (parts > 1) tile = {1, 1, 1};
     if (layout == nhwc) split_channels();
     if (layout == nchw && !buffered() && tiles(0) * tiles(1) * tiles(2) == 1) stack_planes();
     if (!banded()) return;

@@ -10,7 +10,8 @@ struct Transposition {
   Index channels;
   Index pixels;
   Index plane_step;
-  Index slab;  ///< between pixels in scratch: whole vectors
+  Index slab;        ///< between pixels in scratch: whole vectors
+  Index pixel_step;  ///< in a plane
   bool squares = false;
 };
 
@@ -19,8 +20,31 @@ using Transposer = void (*)(Source from, Target to, Transposition what);
 /// In place of an element type: the bits of two 16-bit channels, which travel as one lane of f32.
 struct Pair {};
 
+/// What a plane and scratch hold, where elements travel alone.
+template <class T>
+using InPlane = std::conditional_t<std::same_as<T, Pair>, bf16, T>;
+template <class T>
+using InScratch = std::conditional_t<std::same_as<T, Pair>, bf16, float>;
+
+/// Calls `copy(in_plane, in_scratch)` for each element, if that is quicker than squares. Returns whether it
+/// was.
+template <class Copy>
+[[gnu::always_inline]] inline bool copy_singly(const Transposition what, const Copy& copy) {
+  if (what.pixel_step == 1 && what.pixels > lanes / 4) return false;
+  for (Index pixel = 0; pixel < what.pixels; ++pixel)
+    for (Index c = 0; c < what.channels; ++c)
+      copy(c * what.plane_step + pixel * what.pixel_step, pixel * what.slab + c);
+  return true;
+}
+
 template <class T>
 void to_pixels(Source from, Target to, Transposition what) {
+  const auto copy = [=](Index in_plane, Index in_scratch) WINOPOOL_INLINE {
+    auto value = static_cast<InScratch<T>>(from.as<const InPlane<T>>()[in_plane]);
+    if constexpr (!std::same_as<T, Pair>) value = what.squares ? value * value : value;
+    to.as<InScratch<T>>()[in_scratch] = value;
+  };
+  if (copy_singly(what, copy)) return;
   const Index step = what.plane_step;
   if constexpr (std::same_as<T, Pair>) {
     for_each_square<2 * lanes>(
@@ -47,6 +71,10 @@ void to_pixels(Source from, Target to, Transposition what) {
 
 template <class T>
 void to_planes(Source from, Target to, Transposition what) {
+  const auto copy = [=](Index in_plane, Index in_scratch) WINOPOOL_INLINE {
+    to.as<InPlane<T>>()[in_plane] = static_cast<InPlane<T>>(from.as<const InScratch<T>>()[in_scratch]);
+  };
+  if (copy_singly(what, copy)) return;
   const Index step = what.plane_step;
   if constexpr (std::same_as<T, Pair>) {
     const Index pitch = what.slab / 2;

@@ -192,6 +192,11 @@ class TrainingSchedule {
     return {};
   }
 
+  template <class T, Layout L>
+  [[nodiscard]] Grid<T> grid(const View<T, L>& view) const {
+    return as_planned(Grid<T>(view), plan_.across_images);
+  }
+
   /// Calls `body(passes, tile)` for each tile.
   template <class Body>
   void run(const Executor& executor, std::span<std::byte> workspace, const Body& body) const {
@@ -214,7 +219,7 @@ class TrainingSchedule {
 template <Layout L, class T, class Float = std::conditional_t<std::is_const_v<T>, const float, float>>
 std::optional<LabelledPixels<Float>> in_place(const Grid<T>& tensor, const PoolTile& tile) {
   if constexpr (L == nhwc && std::same_as<T, Float>) {
-    if (tile.channels.size() % lanes == 0 && tile.size() > 0)
+    if (tensor.channel_stride == 1 && tile.channels.size() % lanes == 0 && tile.size() > 0)
       return {{tensor.at(tile.image, tile.channels.begin, 0, 0, 0) + offset_of(tile.region, tensor.stride),
                nullptr, tensor.stride}};
   }
@@ -226,9 +231,9 @@ std::optional<LabelledPixels<Float>> in_place(const Grid<T>& tensor, const PoolT
 template <class Pixels, class Byte>
 typename Pixels::Byte* labels_in_place(const TrainingPlan& plan, const PoolTile& tile,
                                        std::optional<Pixels>& values, Byte* record) {
-  const Volume stride = record_strides(plan);
+  const Volume stride = record_strides(plan.axes, plan.shape.channels);
   const bool usable = isa.widens_bytes && label_bytes(plan.axes) == 1 && !plan.long_windows &&
-                      tile.channels.size() % lanes == 0 && tile.size() > 0;
+                      !plan.across_images && tile.channels.size() % lanes == 0 && tile.size() > 0;
   const auto fits = [&](const Volume& step) { return usable && same_steps(tile, step, stride); };
   if (values && !fits(values->step) && !same_steps(tile, values->step, dense_steps(tile))) values.reset();
   if (!fits(values ? values->step : dense_steps(tile))) return nullptr;
@@ -259,22 +264,23 @@ void combine_with(const TrainingPasses& passes, const Grid<const T>& tensor, con
 }
 
 template <Layout L, class T>
-void forward_with_argmax(TrainingPasses& passes, const PoolTile& outputs, const View<const T, L>& x,
-                         const View<T, L>& y, std::byte* record) {
-  std::optional<TargetPixels> to = in_place<L>(Grid<T>(y), outputs);
+void forward_with_argmax(TrainingPasses& passes, const PoolTile& outputs, const Grid<const T>& x,
+                         const Grid<T>& y, std::byte* record) {
+  std::optional<TargetPixels> to = in_place<L>(y, outputs);
   std::uint8_t* const labels = labels_in_place(passes.plan(), outputs, to, record);
   passes.write_labels_to(labels);
-  reduce_windows<Winner, L>(passes, Grid<const T>(x), outputs, to);
-  if (!to) stage<L>(Grid<T>(y), outputs, passes.front().values);
+  reduce_windows<Winner, L>(passes, x, outputs, to);
+  if (!to) stage<L>(y, outputs, passes.front().values);
   if (labels == nullptr) stage_labels(passes.plan(), record, outputs, passes.front().labels);
 }
 
 /// What backward reads and writes. Max uses `record`, and L2 uses `x`.
-template <class T, Layout L>
+template <class T>
 struct Gradients {
-  View<const T, L> dy;
-  View<T, L> dx;
-  View<const T, L> x;
+  Grid<const T> dy;
+  Grid<T> dx;
+  Grid<const T> old_dx;
+  Grid<const T> x;
   const std::byte* record;
   bool accumulate;
 };
@@ -291,9 +297,9 @@ TrainingPasses::RowKernels fetch_labels(TrainingPasses& passes, Byte* record, co
 
 /// L2's gradient is x times the sum of dy / y over the windows of x, with y found again in f32.
 template <Layout L, class T>
-void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T, L>& call) {
-  const Grid<const T> dy(call.dy);
-  const Grid<T> dx(call.dx);
+void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T>& call) {
+  const Grid<const T>& dy = call.dy;
+  const Grid<T>& dx = call.dx;
   const bool is_max = passes.plan().kind == PoolKind::max;
   const bool is_l2 = passes.plan().kind == PoolKind::l2;
   const PoolTile outputs = passes.aim(Direction::backward, inputs);
@@ -303,7 +309,7 @@ void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T,
              : TrainingPasses::RowKernels{sweep_row<Shares>, sweep_row<Shares>, scan_kernel<Shares>};
   const std::optional<TargetPixels> to = is_l2 || call.accumulate ? std::nullopt : in_place<L>(dx, inputs);
   if (is_l2) {
-    reduce_windows<Squares, L>(passes, Grid<const T>(call.x), outputs, {});
+    reduce_windows<Squares, L>(passes, call.x, outputs, {});
     combine_with<L>(passes, dy, outputs, [](Vec squares, Vec gradient) {
       return xsimd::select(squares == Vec(0), Vec(0), quotient(gradient, square_root(squares)));
     });
@@ -313,10 +319,10 @@ void backward(TrainingPasses& passes, const PoolTile& inputs, const Gradients<T,
   if (!is_max && !is_l2) passes.share_out(outputs, std::exchange(from, std::nullopt));
   passes.run(Direction::backward, kernels, outputs, from, to);
   if (is_l2)  // an input that no window covers has no gradient, even if it is not finite
-    combine_with<L>(passes, Grid<const T>(call.x), inputs,
+    combine_with<L>(passes, call.x, inputs,
                     [](Vec sum, Vec value) { return xsimd::select(sum == Vec(0), sum, sum * value); });
   if (call.accumulate)
-    combine_with<L>(passes, Grid<const T>(call.dx), inputs, [](Vec sum, Vec old) { return sum + old; });
+    combine_with<L>(passes, call.old_dx, inputs, [](Vec sum, Vec old) { return sum + old; });
   if (!to) stage<L>(dx, inputs, passes.front().values);
 }
 

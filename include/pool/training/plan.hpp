@@ -23,11 +23,14 @@ inline constexpr Index long_overlap = 8;  ///< windows over one input, from whic
 inline constexpr Index scatter_cost = 4;  ///< of one gradient, in taps of a vector
 inline constexpr Index scan_cost = 6;     ///< of a vector of inputs, in taps
 
+inline constexpr Index image_slab = 2 * strip;  ///< tiny images in a tile, to pay for its set-up
+
 enum class Direction { forward, backward };
 
 struct TrainingPlan {
   Direction direction;
   PoolKind kind;
+  bool across_images;  ///< see `has_tiny_images`
   Layout layout;
   Shape shape;
   PoolAxes axes;
@@ -41,8 +44,9 @@ struct TrainingPlan {
                                  Layout input_layout)
       : direction(way),
         kind(options.kind),
-        layout(input_layout),
-        shape(input),
+        across_images(has_tiny_images(input, input_layout)),
+        layout(across_images ? nchw : input_layout),
+        shape(as_planned(input, across_images)),
         axes(pool_axes(options, input.spatial)) {
     choose_passes();
     choose_tile();
@@ -108,17 +112,20 @@ struct TrainingPlan {
                   !long_windows ? ""
                   : scatters()  ? " by scattering"
                                 : " by scanning",
-                  " in tiles of ", to_extents(tile, shape.rank()), " by ", slab, ", ");
+                  " in tiles of ", to_extents(tile, shape.rank()), " by ", slab,
+                  across_images ? " images, " : ", ");
   }
 
  private:
+  /// What may lie side by side in a tile.
+  [[nodiscard]] Index channels() const { return across_images ? image_slab : shape.channels; }
   [[nodiscard]] Index targets(Index axis) const {
     return direction == Direction::forward ? axes[axis].output : axes[axis].input;
   }
 
   /// What the width's pass costs for a vector of outputs, in taps, if it takes the windows as long ones.
   [[nodiscard]] Index long_window_cost() const {
-    return scatters() ? scatter_cost * std::min(shape.channels, lanes) : scan_cost * axes[2].stride;
+    return scatters() ? scatter_cost * std::min(channels(), lanes) : scan_cost * axes[2].stride;
   }
 
   [[nodiscard]] bool has_long_windows() const {
@@ -130,7 +137,7 @@ struct TrainingPlan {
 
   /// In taps, for one vector of channels of one image, if `apart` axes have passes of their own.
   [[nodiscard]] double cost(Index apart) const {
-    const double store_cost = shape.channels < strip ? narrow_pass_cost : wide_pass_cost;
+    const double store_cost = channels() < strip ? narrow_pass_cost : wide_pass_cost;
     double total = 0;
     double before = real(shape.spatial.volume());
     double after = before;
@@ -170,7 +177,7 @@ struct TrainingPlan {
              ceil_div(size, 2) >= fewest)
         size = round_up(ceil_div(size, 2), multiple);
     };
-    slab = layout == nhwc ? shape.channels : std::min(shape.channels, strip);
+    slab = layout == nhwc || across_images ? channels() : std::min(channels(), strip);
     tile = {targets(0), targets(1), targets(2)};
     for (Index axis = 0; axis < max_rank; ++axis)
       shrink(tile[axis], least(axis), 1, axis < 2 ? tile_floats : row_floats);

@@ -20,14 +20,27 @@ inline bool same_steps(const PoolTile& tile, const Volume& a, const Volume& b) {
   return true;
 }
 
-inline Volume record_strides(const TrainingPlan& plan) {
-  const Index row = plan.axes[2].output * plan.shape.channels;
-  return {plan.axes[1].output * row, row, plan.shape.channels};
+inline Volume record_strides(const PoolAxes& axes, Index channels) {
+  const Index row = axes[2].output * channels;
+  return {axes[1].output * row, row, channels};
 }
 
 /// Where a tile's image and channels start in the record, in labels.
 inline Index record_offset(const TrainingPlan& plan, const PoolTile& tile) {
-  return tile.image * plan.axes[0].output * record_strides(plan)[0] + tile.channels.begin;
+  return tile.image * plan.axes[0].output * record_strides(plan.axes, plan.shape.channels)[0] +
+         tile.channels.begin;
+}
+
+/// Calls `copy(offset, i)` for each element i of a tile's scratch, for a tensor whose channels lie `apart`.
+template <class Copy>
+[[gnu::always_inline]] inline void for_each_element(const PoolTile& tile, const Volume& stride, Index apart,
+                                                    const Copy& copy) {
+  const Index channels = tile.channels.size();
+  for_each_run(tile.region, stride, stride[2], [&](Index offset, Index pixel, Index count) WINOPOOL_INLINE {
+    for (Index i = 0; i < count; ++i)
+      for (Index c = 0; c < channels; ++c)
+        copy(offset + i * stride[2] + c * apart, (pixel + i) * channels + c);
+  });
 }
 
 /// Copies to scratch if T is const, and otherwise from it.
@@ -36,6 +49,15 @@ template <Layout L, class T>
   const Index channels = tile.channels.size();
   T* const first = tensor.at(tile.image, tile.channels.begin, 0, 0, 0);
   const Index plane_step = tensor.channel_stride;
+  // NHWC has such a step where lanes run across images. In NCHW, so few pixels would waste a square.
+  if (L == nhwc ? plane_step != 1 : tile.size() <= channels * (lanes / 4))
+    return for_each_element(tile, tensor.stride, plane_step, [=](Index offset, Index i) WINOPOOL_INLINE {
+      if constexpr (std::is_const_v<T>) {
+        scratch[i] = static_cast<float>(first[offset]);
+      } else {
+        first[offset] = static_cast<T>(scratch[i]);
+      }
+    });
   const auto copy_run = [=](Index offset, Index pixel, Index count) WINOPOOL_INLINE {
     T* const run = first + offset;
     float* const staged = scratch + pixel * channels;
@@ -76,16 +98,26 @@ template <class Label, class Byte>
 [[gnu::noinline]] void stage_labels_as(const TrainingPlan& plan, Byte* record, const PoolTile& tile,
                                        std::int32_t* scratch) {
   const Index channels = tile.channels.size();
+  const auto convert = [=](Index offset, Index i, Index count) WINOPOOL_INLINE {
+    Byte* const stored = record + to_size(offset) * sizeof(Label);
+    if constexpr (std::is_const_v<Byte>) {
+      convert_labels<std::uint32_t, Label>(scratch + i, stored, count);
+    } else {
+      convert_labels<Label, std::uint32_t>(stored, scratch + i, count);
+    }
+  };
+  const Volume stride =
+      record_strides(plan.axes, plan.across_images ? plan.shape.batch : plan.shape.channels);
+  if (plan.across_images) {
+    const Index apart = plan.axes[0].output * stride[0];
+    const Index first = tile.image + tile.channels.begin * apart;
+    return for_each_element(tile, stride, apart,
+                            [=](Index offset, Index i) WINOPOOL_INLINE { convert(first + offset, i, 1); });
+  }
   const Index first = record_offset(plan, tile);
-  for_each_run(tile.region, record_strides(plan), channels,
-               [=](Index offset, Index pixel, Index count) WINOPOOL_INLINE {
-                 Byte* const stored = record + to_size(first + offset) * sizeof(Label);
-                 if constexpr (std::is_const_v<Byte>) {
-                   convert_labels<std::uint32_t, Label>(scratch + pixel * channels, stored, count * channels);
-                 } else {
-                   convert_labels<Label, std::uint32_t>(stored, scratch + pixel * channels, count * channels);
-                 }
-               });
+  for_each_run(tile.region, stride, channels, [=](Index offset, Index pixel, Index count) WINOPOOL_INLINE {
+    convert(first + offset, pixel * channels, count * channels);
+  });
 }
 
 /// Copies part of an argmax record to scratch if it is const, and otherwise from it.
