@@ -141,6 +141,29 @@ TEMPLATE_TEST_CASE("windows of any length share their work", "[pool]", F32Nchw, 
   check_paths(kernels_called<wp::nhwc>(geometries[1]), {"group,"});
 }
 
+TEMPLATE_TEST_CASE("dilated and strided long windows share their work", "[pool]", F32Nchw, F32Nhwc, F16Nhwc) {
+  Random random(9);
+  for (int i = 0; i < 60; ++i) {
+    const Index kernel = random.between(8, 70);
+    const Index dilation = random.pick({1, 2, 3, 4, 50});
+    const wp::PoolOptions options{.kind = all_kinds[static_cast<std::size_t>(i % 4)],
+                                  .kernel = kernel,
+                                  .stride = random.pick({1, 1, 2, 3, 6}),
+                                  .padding = random.between(0, (kernel + 2) * std::min<Index>(dilation, 4)),
+                                  .dilation = dilation,
+                                  .ceil_mode = random.one_in(3)};
+    const wp::Shape shape{1, random.pick({1, 3, 35, 67}),
+                          random.between(1, 200) + (kernel - 1) * dilation * (i % 3) / 2};
+    check_against_reference(options, random.tensor<typename TestType::Element, TestType::layout>(shape));
+  }
+  check_paths(
+      kernels_called<wp::nhwc>({{.kind = max, .kernel = 30, .stride = 2, .dilation = 3}, {1, 67, 300}}),
+      {"group,"});
+  const wp::PoolOptions strided{.kind = avg_exclude_pad, .kernel = 500, .stride = 3, .padding = 70};
+  check_against_reference(strided, random.tensor<typename TestType::Element, TestType::layout>({1, 3, 900}));
+  check_paths(wp::Pool<float, TestType::layout>(strided).describe({1, 1, 900}), {"along rows"});
+}
+
 TEST_CASE("long sums that share their work keep f32's accuracy", "[pool]") {
   const Geometry geometry{{.kind = avg_exclude_pad, .kernel = 8000, .stride = 1}, {1, 64, 8015}};
   check_paths(kernels_called<wp::nhwc>(geometry), {"group,"});

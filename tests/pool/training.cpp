@@ -173,6 +173,9 @@ TEMPLATE_TEST_CASE("argmax and backward of long windows match the reference", "[
       options.kind = kind;
       plans += check_training<typename TestType::Element, TestType::layout>(options, shape, random);
     }
+  const wp::PoolOptions dilated{.kind = max, .kernel = 30, .stride = 2, .padding = 40, .dilation = 3};
+  check_paths(check_training<typename TestType::Element, TestType::layout>(dilated, {1, 19, 200}, random),
+              {"argmax separable by scanning"});
   check_paths(plans, {"argmax separable by scanning", "backward separable by scanning",
                       "backward separable by scattering"});
 }

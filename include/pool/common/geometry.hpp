@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "pool/options.hpp"
 
@@ -42,6 +43,9 @@ struct PoolAxis : Axis {
     return {std::clamp<Index>(start(o) + (taps.size() > 0 ? taps.begin * dilation : 0), 0, input),
             taps.size(), inside(o * stride, dilation, kernel, before + input + after).size()};
   }
+
+  /// Outputs this far apart have their taps on one lattice, and so can share them.
+  [[nodiscard]] Index period() const { return dilation / std::gcd(stride, dilation); }
 
   /// The positions that some outputs' windows span, padding included.
   [[nodiscard]] Range spanned(Range outputs) const {

@@ -41,18 +41,24 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
   return {part.count, part.count > 1 ? axis.stride * from_step : 0, to_step};
 }
 
-/// Gives the group the windows of `outputs`. If it `divides`, `others` is the other axes' part of the
-/// divisor.
-[[gnu::noinline]] inline void enrol(Group& group, const ForwardPlan& plan, Index axis, Range outputs,
-                                    bool divides, float others) {
-  const Index origin = plan.axes[axis].reach(outputs.begin).first;
-  group.outputs.count = outputs.size();
-  for (Index i = 0; i < outputs.size(); ++i) {
-    const Reach reach = plan.axes[axis].reach(outputs.begin + i);
-    group.room.members[i] = {(reach.first - origin) * group.outputs.from,
-                             (reach.first + reach.count - origin) * group.outputs.from,
-                             divides ? others * static_cast<float>(divisor(plan.kind, reach)) : 1};
-  }
+/// Gives the group its windows, a period apart from output `first` on. If it `divides`, `others` is the other
+/// axes' part of the divisor. Returns the position of the first tap.
+[[gnu::noinline]] inline Index enrol(Group& group, const ForwardPlan& plan, Index axis, Index first,
+                                     bool divides, float others) {
+  const PoolAxis& along = plan.axes[axis];
+  const Index period = along.period();
+  const Index stride = tap_stride(along);
+  // Counted in taps from the first window's start, these lie on the input.
+  const Range present = inside(along.start(first), along.dilation,
+                               (group.outputs.count - 1) * stride + along.kernel, along.input);
+  const auto place = [&](Index tap) {
+    return std::clamp<Index>(tap - present.begin, 0, present.size()) * group.outputs.from;
+  };
+  for (Index i = 0; i < group.outputs.count; ++i)
+    group.room.members[i] = {
+        place(i * stride), place(i * stride + along.kernel),
+        divides ? others * static_cast<float>(divisor(plan.kind, along.reach(first + i * period))) : 1};
+  return present.size() > 0 ? along.start(first) + present.begin * along.dilation : along.reach(first).first;
 }
 
 /// Reduces along one axis, and over `layers` too. The job points at the first output and its first tap, and
@@ -67,19 +73,26 @@ inline Loop loop_over(const Stretch& part, const PoolAxis& axis, Index from_step
   job.join_pixels();
   const bool grouped = job.run >= job.kernels->width && step.from > 0 && layers.count <= max_taps;
   const Index size = grouped ? group_size(plan.axes, axis) : 1;
+  const auto aim = [&](Index output, Index position) {
+    job.from = start.from + (position - origin) * step.from;
+    job.to = start.to + (output - outputs.begin) * step.to;
+  };
+  const Index period = along.period();
   for (Index o = outputs.begin; o < outputs.end;) {
-    const Stretch part = stretch(plan, axis, {o, outputs.end}, step.from);
-    job.from = start.from + (part.first - origin) * step.from;
-    job.to = start.to + (o - outputs.begin) * step.to;
     if (size > 1) {
-      Group group{step,
-                  {layers.count, layers.step},
-                  room,
-                  along.kernel > max_taps / std::max<Index>(layers.count, 1)};
-      enrol(group, plan, axis, {o, std::min(o + size, outputs.end)}, divides, start.finish.divisor.count());
-      launch(job.kernels->group, job, &group);
-      o += size;
+      const Index end = std::min(o + size * period, outputs.end);
+      for (Index first = o; first < std::min(o + period, end); ++first) {
+        Group group{{ceil_div(end - first, period), along.dilation * step.from, period * step.to},
+                    {layers.count, layers.step},
+                    room,
+                    along.kernel > max_taps / std::max<Index>(layers.count, 1)};
+        aim(first, enrol(group, plan, axis, first, divides, start.finish.divisor.count()));
+        launch(job.kernels->group, job, &group);
+      }
+      o = end;
     } else {
+      const Stretch part = stretch(plan, axis, {o, outputs.end}, step.from);
+      aim(o, part.first);
       (axis == 1 ? job.rows : job.pixels) = loop_over(part, along, step.from, step.to);
       if (divides) job.finish.divisor = start.finish.divisor.count() * part.divisor;
       fold(job, {{Edge{}, layers, part.taps}});

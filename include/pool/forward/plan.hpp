@@ -27,8 +27,10 @@ inline constexpr double group_cost = 2;  ///< keeping a suffix and merging it ba
 inline constexpr double bytes_per_cycle = 16;      ///< from the shared cache
 inline constexpr Index tile_bytes = 16384;         ///< in a band or a transposed tile: half of an L1 cache
 inline constexpr Index streamed_elements = 16384;  ///< in a tile without scratch, to pay for its set-up
-inline constexpr Index rolled_rows = 16;           ///< in a tile of a tall map, which reads two more
-inline constexpr Index most_workers = 64;          ///< that a large input should keep busy
+inline constexpr Index direct_elements =
+    49152;                                 ///< the same where each is read about once, measured on Zen 5
+inline constexpr Index rolled_rows = 16;   ///< in a tile of a tall map, which reads two more
+inline constexpr Index most_workers = 64;  ///< that a large input should keep busy
 
 // Where the search changes its mind.
 inline constexpr Index most_transposed_bytes = 2 * isa.l2_bytes;  ///< in a tile
@@ -54,6 +56,9 @@ inline constexpr Index radix = 6;
 /// The width from which another level pays.
 inline constexpr Index pyramid_from = 11;
 
+/// The same with a stride, in loads of a whole window.
+inline constexpr Index strided_pyramid_from = 24;
+
 inline Index pyramid_levels(Index kernel) {
   Index levels = 0;
   for (; kernel >= pyramid_from; kernel /= radix) ++levels;
@@ -63,12 +68,16 @@ inline Index pyramid_levels(Index kernel) {
 /// The most windows in a `Group` along the height, where each takes a row of the band.
 inline constexpr Index tallest_group = 32;
 
+/// The taps between the starts of windows that are a period apart.
+inline Index tap_stride(const PoolAxis& axis) { return axis.stride / std::gcd(axis.stride, axis.dilation); }
+
 /// How many windows go in one `Group` along height (1) or width (2), or 1 where that would not pay.
 inline Index group_size(const PoolAxes& axes, Index which) {
   const PoolAxis& axis = axes[which];
-  const bool pays = axis.dilation == 1 && !axis.uneven && axis.kernel > 2 * axis.stride + 4;
+  const Index stride = tap_stride(axis);
+  const bool pays = (axis.dilation == 1 || which == 2) && !axis.uneven && axis.kernel > 2 * stride + 4;
   if (!pays) return 1;
-  const Index size = std::min(axis.kernel / axis.stride + 1, axis.output);
+  const Index size = std::min(axis.kernel / stride + 1, ceil_div(axis.output, axis.period()));
   return which == 1 ? std::min(size, tallest_group) : size;
 }
 
@@ -77,7 +86,7 @@ inline double sweep_cost(const PoolAxes& axes, Index which, Index layers) {
   const PoolAxis& axis = axes[which];
   const auto group = real(group_size(axes, which));
   const auto taps = real(std::min(axis.kernel, axis.input));
-  return (taps + (group - 1) * real(axis.stride)) / group * real(layers) + (group > 1 ? group_cost : 0);
+  return (taps + (group - 1) * real(tap_stride(axis))) / group * real(layers) + (group > 1 ? group_cost : 0);
 }
 
 /// A worker's scratch.
@@ -282,7 +291,12 @@ struct ForwardPlan {
     // A group takes as long as for a whole strip of channels, and so does about one level of a pyramid.
     if (slab >= vector && group_size(axes, 2) > 1 && pyramid_levels(width.kernel) * slab >= strip)
       return false;
-    return width.stride == 1 ? slab < strip : slab == 1 && can_halve(width.stride, width.output);
+    if (width.stride == 1) return slab < strip;
+    // Groups need whole vectors, so narrow pixels share their work in a pyramid, at every position.
+    const Index loads = slab == 1 && width.dilation == 1 ? width.kernel / lanes : width.kernel;
+    return (slab == 1 && can_halve(width.stride, width.output)) ||
+           (slab < vector && loads >= strided_pyramid_from &&
+            width.kernel >= strided_pyramid_from * width.stride / radix);
   }
 
   void choose_method() {
@@ -316,7 +330,10 @@ struct ForwardPlan {
 
   [[nodiscard]] bool buffered() const { return banded() || transposed; }
   /// The elements that a tile should hold.
-  [[nodiscard]] Index budget() const { return buffered() ? tile_bytes / partial_bytes : streamed_elements; }
+  [[nodiscard]] Index budget() const {
+    if (buffered()) return tile_bytes / partial_bytes;
+    return method == Method::direct ? direct_elements : streamed_elements;
+  }
   [[nodiscard]] Index least_columns() const {
     return std::max(buffered() ? least(2) : 1, transposed ? ceil_div(transposed_row, column_step()) : 1);
   }

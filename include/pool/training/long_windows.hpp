@@ -9,54 +9,75 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 /// The size of the largest state that a scan keeps.
 inline constexpr Index suffix_vectors = 2;
 
-/// Van Herk's method, for one vector of channels of some targets. Each has a suffix of the first one's
-/// sources, and then perhaps a prefix of those that follow.
+/// Stores one vector of a target. Targets that are a period apart come out of order, and so must not overrun.
+template <class State>
+[[gnu::always_inline]] inline void store_scanned(const TargetRow& row, Index target, Index c, State state) {
+  const Index at = target * row.to.step[2] + c;
+  const Index count = row.channels - c;
+  if (count >= lanes || row.width.period == 1) [[likely]]
+    return store(row.to, at, state);
+  if constexpr (std::same_as<State, Labelled>) {
+    Array<std::int32_t, lanes> labels;
+    state.label.store_unaligned(labels.begin());
+    std::copy_n(labels.begin(), count, row.to.labels + at);
+    store_vec(row.to.values + at, state.value, count);
+  } else {
+    store_vec(row.to.values + at, state, count);
+  }
+}
+
+/// Van Herk's method, for one vector of channels of `count` targets, a period apart from `first` on. Each has
+/// a suffix of the first one's sources, and then perhaps a prefix of those that follow.
 template <class R>
-[[gnu::always_inline]] inline void scan_group(const TargetRow& row, Range group, Index c) {
+[[gnu::always_inline]] inline void scan_group(const TargetRow& row, Index first, Index count, Index c) {
   using State = typename R::State;
   static_assert(sizeof(State) <= suffix_vectors * sizeof(Vec));
   auto* const suffixes = reinterpret_cast<State*>(row.suffixes);
-  const Link* const links = row.width.links + group.begin;
+  const Link* const links = row.width.links + first;
+  const Index step = row.width.step;
+  const Index period = row.width.period;
   const Tap line = row.lines[0];
   const auto lift = [&](Index column) WINOPOOL_INLINE {
     return R::lift(row.from, line.offset + column * row.from.step[2] + c,
                    line.mark.with(row.width.marks[column]), {});
   };
-  const Index pivot = links[0].first + links[0].count;
-  State part = lift(pivot - 1);
-  for (Index i = group.size() - 1, column = pivot - 1; i >= 0; --i) {
-    while (column > links[i].first) part = R::merge(lift(--column), part);
+  const Index pivot = links[0].end(step);
+  State part = lift(pivot - step);
+  for (Index i = count - 1, column = pivot - step; i >= 0; --i) {
+    while (column > links[i * period].first) part = R::merge(lift(column -= step), part);
     suffixes[i] = part;
   }
-  for (Index i = 0, column = pivot; i < group.size(); ++i) {
-    for (; column < links[i].first + links[i].count; ++column)
+  for (Index i = 0, column = pivot; i < count; ++i) {
+    for (; column < links[i * period].end(step); column += step)
       part = column == pivot ? lift(column) : R::merge(part, lift(column));
-    store(row.to, (group.begin + i) * row.to.step[2] + c,
-          column == pivot ? suffixes[i] : R::merge(suffixes[i], part));
+    store_scanned(row, first + i * period, c, column == pivot ? suffixes[i] : R::merge(suffixes[i], part));
   }
 }
 
-/// For sources that lie side by side, and a reducer that is the same for every target.
+/// For a reducer that is the same for every target.
 template <class R>
 void scan_row(const TargetRow& given) {
   const TargetRow row = given;  // since vector stores may alias anything
   const Link* const links = row.width.links;
-  for (Range group{}; group.end < row.width.targets.size();) {
-    group = {group.end, group.end + 1};
-    const Link head = links[group.begin];
-    const Index most =
-        head.count == 0 ? group.end : std::min(group.begin + row.plan->scanned(), row.width.targets.size());
-    while (group.end < most && links[group.end].count > 0 && links[group.end].first < head.first + head.count)
-      ++group.end;
-    // The last vector goes first, because it may overrun into the next pixel.
-    for (Index c = round_up(row.channels, lanes) - lanes; c >= 0; c -= lanes) {
-      if (head.count == 0) {
-        store(row.to, group.begin * row.to.step[2] + c, typename R::State{Vec(R::empty)});
-      } else {
-        scan_group<R>(row, group, c);
+  const Index period = row.width.period;
+  const Index targets = row.width.targets.size();
+  for (Index phase = 0; phase < std::min(period, targets); ++phase)
+    for (Index first = phase, count = 0; first < targets; first += count * period) {
+      const Link head = links[first];
+      const auto joins = [&](Index x) {
+        return x < targets && links[x].count > 0 && links[x].first < head.end(row.width.step);
+      };
+      const Index most = head.count == 0 ? 1 : row.plan->scanned();
+      for (count = 1; count < most && joins(first + count * period);) ++count;
+      // The last vector goes first, because it may overrun into the next pixel.
+      for (Index c = round_up(row.channels, lanes) - lanes; c >= 0; c -= lanes) {
+        if (head.count == 0) {
+          store_scanned(row, first, c, typename R::State{Vec(R::empty)});
+        } else {
+          scan_group<R>(row, first, count, c);
+        }
       }
     }
-  }
 }
 
 /// A scan merges each source only twice, so haste would gain it little.

@@ -14,8 +14,9 @@ namespace winopool::detail::inline WINOPOOL_ISA::pooling {
 // These were measured on Zen 3 and Zen 5, over the layers in bench/layers/pool.csv.
 inline constexpr Index tile_floats = isa.l2_bytes * 3 / 64;  ///< in each of a worker's two buffers
 inline constexpr Index row_floats = 2 * tile_floats;  ///< the same, where the tile would lose its whole rows
-inline constexpr Index halos_per_tile = 2;            ///< at least, since neighbours both work on a halo
-inline constexpr double wide_pass_cost = 4;           ///< of storing a target, in taps
+inline constexpr Index share_floats = 16384;   ///< the same for shares of a gradient, which should stay in L1
+inline constexpr Index halos_per_tile = 2;     ///< at least, since neighbours both work on a halo
+inline constexpr double wide_pass_cost = 4;    ///< of storing a target, in taps
 inline constexpr double narrow_pass_cost = 1;  ///< the same with few channels, which fill only whole rows
 
 // These were measured on Zen 5, over 1-D windows on 1 and 64 channels.
@@ -131,8 +132,7 @@ struct TrainingPlan {
   [[nodiscard]] bool has_long_windows() const {
     const PoolAxis& width = axes[2];
     const Index overlap = std::min(label_count(width) / width.stride, width.output);
-    return overlap >= long_overlap && label_count(width) >= long_window_cost() &&
-           (scatters() || width.dilation == 1);
+    return overlap >= long_overlap && label_count(width) >= long_window_cost();
   }
 
   /// In taps, for one vector of channels of one image, if `apart` axes have passes of their own.
@@ -179,8 +179,9 @@ struct TrainingPlan {
     };
     slab = layout == nhwc || across_images ? channels() : std::min(channels(), strip);
     tile = {targets(0), targets(1), targets(2)};
+    const Index floats = layout == nhwc && kind != PoolKind::max ? share_floats : tile_floats;
     for (Index axis = 0; axis < max_rank; ++axis)
-      shrink(tile[axis], least(axis), 1, axis < 2 ? tile_floats : row_floats);
+      shrink(tile[axis], least(axis), 1, axis < 2 ? floats : row_floats);
     shrink(slab, 1, strip, layout == nhwc ? row_floats : tile_floats);
     if (layout == nchw || buffer_floats() > 4 * row_floats) shrink(slab, 1, lanes, row_floats);
   }
@@ -200,13 +201,16 @@ struct Link {
   Index first = 0;  ///< counted from the tile's first source
   Index count = 0;
   std::int32_t label = 0;  ///< the target's own, if it is an input
+
+  [[nodiscard, gnu::always_inline]] Index end(Index step) const { return first + count * step; }
 };
 
 /// The links of a tile's targets along one axis, and the marks of its sources.
 struct Fan {
   Link* links = nullptr;
   Mark* marks = nullptr;
-  Index step = 1;  ///< between one target's sources
+  Index step = 1;    ///< between one target's sources
+  Index period = 1;  ///< between targets that can have the same sources
   Range targets = {};
   Range sources = {};
 
@@ -236,6 +240,7 @@ struct Fan {
 
   [[gnu::noinline]] void link_outputs(const PoolAxis& axis, Index unit) {
     step = axis.dilation;
+    period = axis.period();
     sources = targets.size() > 0 ? axis.covered(targets) : Range{};
     label(axis, unit, sources, marks);
     for (Index o = targets.begin; o < targets.end; ++o) {
@@ -256,7 +261,8 @@ struct Fan {
   }
 
   [[gnu::noinline]] void link_inputs(const PoolAxis& axis, PoolKind kind, Index unit) {
-    step = axis.dilation / std::gcd(axis.stride, axis.dilation);
+    step = axis.period();
+    period = axis.dilation;
     sources = {windows_below(axis, &Range::end, targets.begin + 1),
                windows_below(axis, &Range::begin, targets.end)};
     label(axis, unit, targets, links);

@@ -210,7 +210,10 @@ struct Sweeper {
     return {line.offset + column * row.from.step[2], line.mark.with(row.width.marks[column])};
   }
   [[gnu::always_inline]] State lift(const Tap& at, Index c) const {
-    return R::lift(row.from, at.offset + c, at.mark, {row.claim.first + link.label, row.claim.count});
+    Index index = at.offset + c;
+    // Or GCC would keep pointers to each tap's value and label, which are more than x86 has registers for.
+    if constexpr (isa.widens_bytes && !Hasty<R>) asm("" : "+r"(index));
+    return R::lift(row.from, index, at.mark, {row.claim.first + link.label, row.claim.count});
   }
   [[gnu::always_inline]] void emit(Index c, State state) {
     if constexpr (Hasty<R>) check += state.check;
@@ -287,7 +290,7 @@ struct Sweeper {
     link = row.width.links[0];
     do {
       if constexpr (R::common)
-        if (reduce_while<1, 1, 2, 3, 4, 5>() || reduce_while<2, 1, 2>() || reduce_while<3, 1, 3>() ||
+        if (reduce_while<1, 1, 2, 3, 4, 5>() || reduce_while<2, 1, 2, 3>() || reduce_while<3, 1, 2, 3>() ||
             reduce_while<4, 1, 2>() || reduce_while<5, 1>())
           return;
       reduce_pixel();
