@@ -248,12 +248,14 @@ template <class F, Index n, class List>
                                            const List& taps, const Descent& descent) {
   const Loop rows = job.rows;
   const Range present = descent.present;
+  const Taps ahead = job.ahead;
   const auto* from = source.as<const typename F::Input>() + first;
   States<F, n> upper = empty_states<F, n>();
   States<F, n> lower = upper;
   for (Index row = 0; row < rows.count + 2; ++row) {
     States<F, n> next = empty_states<F, n>();
     if (present.contains(row)) [[likely]] {
+      if constexpr (n > 1 && std::same_as<List, Taps>) prefetch<n * F::width>(from, ahead);
       next = gather<F, n>(from, taps, SideBySide<F>{});
       from += rows.from;
     }

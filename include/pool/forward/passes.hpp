@@ -171,6 +171,10 @@ class ForwardPasses {
     Descent descent;
     descent.present = {rows.begin - top, rows.end - top};
     job.from = job.from + (rows.begin - origin[1]) * job.rows.from;
+    // The last layer is new, and the hardware does not follow a column through it, so ask for the next
+    // tile's.
+    const Index next_tile = (depth.count - 1) * depth.step + (tile[2].size() + 2) * job.pixels.from;
+    if (depth.count > 1 && job.run >= strip) job.ahead = {&next_tile, 1};
     for (Index x = tile[2].begin; x < tile[2].end;) {
       FoldJob part = job;
       const TapList taps(TapBox{{Edge{}, depth, narrow(part, 2, x, tile[2], origin[2])}});
