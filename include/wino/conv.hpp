@@ -107,8 +107,8 @@ void Conv<T, L>::operator()(View<const T, L> input, View<T, L> output, const Cal
   detail::require(detail::Scratch::check(call.workspace, schedule.workspace_bytes()));
   if constexpr (Element<T>)
     schedule.run(detail::TensorReader<T, L>(input, {schedule.job(), call.input_scale, call.input_shift}),
-                 detail::TensorWriter<T, L>(output, packed_.post_ops(), call), call.executor, call.workspace,
-                 call.times);
+                 detail::TensorWriter<T, L>(output, packed_.post_ops(), call, schedule.job().dropped_axes),
+                 call.executor, call.workspace, call.times);
 }
 
 }  // namespace winopool::inline WINOPOOL_ISA

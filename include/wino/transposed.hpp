@@ -60,9 +60,8 @@ class TransposedConv {
   template <class Function>
   void for_each_part(const Shape& input, const Function& function) const {
     for (std::size_t i = 0; i < state_->parts.size(); ++i) {
-      const detail::Job job = state_->parts[i].settled_job(input, L);
-      if (job.axes[0].output > 0 && job.axes[1].output > 0 && job.axes[2].output > 0)
-        function(job, state_->phases[i]);
+      const detail::Job job = state_->parts[i].settled_job(input, L, false);
+      if (job.has_outputs()) function(job, state_->phases[i]);
     }
   }
 

@@ -162,6 +162,16 @@ struct Grid {
         stride(to_volume(view.strides().spatial, 0)),
         extent(to_volume(view.shape().spatial, 1)) {}
 
+  /// Without some of its innermost axes, whose extent is 1.
+  [[nodiscard]] Grid squeezed(Index axes) const {
+    Grid grid = *this;
+    for (; axes > 0; --axes) {
+      grid.stride = {0, grid.stride[0], grid.stride[1]};
+      grid.extent = {1, grid.extent[0], grid.extent[1]};
+    }
+    return grid;
+  }
+
   [[nodiscard]] T* at(Index image, Index channel, Index z, Index y, Index x) const {
     return data +
            (image * batch_stride + channel * channel_stride + z * stride[0] + y * stride[1] + x * stride[2]);

@@ -62,12 +62,19 @@ TEMPLATE_TEST_CASE("each path runs, and agrees with the reference", "[conv]", te
   runs("F(4x4, 3x3)", {.groups = 2, .inputs = 9, .outputs = 9, .axes = square(3, 1, 2)}, 2, winograd, 4);
   runs("F(5x5, 4x4) in 4 pieces", {.inputs = 40, .outputs = 40, .axes = square(7)}, 2, winograd, 5);
   runs("in 3 pieces", {.inputs = 9, .outputs = 9, .axes = {{{4, 3}, {9, 3}, {9, 3}}}}, 3, winograd, 4);
-  for (const Index outputs : {5, 16, 70})
-    runs("direct,", {.inputs = 600, .outputs = outputs, .axes = square(1)}, 2, automatic);
+  // Long sums and tiny maps go across channels in either layout.
+  const std::array<reference::Axis, 3> tiny{{{}, {2, 3, 1, 1, 1, 1}, {3, 3, 1, 1, 1, 1}}};
+  for (const Index outputs : {5, 16, 70}) {
+    runs(test::direct_plan<TestType>(outputs), {.inputs = 600, .outputs = outputs, .axes = square(1)}, 2,
+         automatic);
+    runs("direct,", {.batch = 3, .inputs = 500, .outputs = outputs, .axes = tiny}, 2, direct);
+  }
   for (const Index outputs : {1, 2})
-    runs("direct,", {.inputs = 35, .outputs = outputs, .axes = square(3)}, 2, direct);  // by dot products
-  runs("direct,", {.inputs = 3, .outputs = 32, .axes = square(7, 2)}, 2, direct);
-  runs("direct,", {.groups = 9, .inputs = 4, .outputs = 4, .axes = square(3)}, 2, direct);
+    runs("direct,", {.batch = 7, .inputs = 459, .outputs = outputs, .axes = tiny}, 2,
+         direct);  // by dot products
+  runs(test::direct_plan<TestType>(32), {.inputs = 3, .outputs = 32, .axes = square(7, 2)}, 2, direct);
+  runs("direct", {.groups = 9, .inputs = 4, .outputs = 4, .axes = square(3)}, 2, direct);
+  runs("direct,", {.batch = 5, .groups = 9, .inputs = 4, .outputs = 13, .axes = {{{}, {}, {2}}}}, 2, direct);
   for (const Index kernel : {2, 3, 5, 7})
     for (const Index stride : {1, 2, 3})
       runs("direct depthwise", {.groups = 35, .axes = square(kernel, stride)}, 2, automatic);

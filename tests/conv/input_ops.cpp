@@ -39,8 +39,9 @@ TEMPLATE_TEST_CASE("each path takes each operation on the input, and accumulates
                 .starts_with(path));
   };
   runs("winograd", {.inputs = channels, .outputs = 4}, 3, wp::Algorithm::winograd);
-  runs("direct,", {.inputs = channels, .outputs = 4}, 3, wp::Algorithm::direct);
-  runs("direct,", {.inputs = channels, .outputs = 16}, 1, wp::Algorithm::direct);
+  for (const auto& [outputs, kernel] : {std::pair{4, 3}, {17, 3}, {16, 1}})
+    runs(test::direct_plan<TestType>(outputs), {.inputs = channels, .outputs = outputs}, kernel,
+         wp::Algorithm::direct);
   runs("direct depthwise", {.groups = channels}, 3, wp::Algorithm::automatic);
 }
 

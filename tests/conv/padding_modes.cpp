@@ -50,9 +50,10 @@ TEMPLATE_TEST_CASE("each padding mode runs on each path", "[padding]", test::F32
     CHECK(ran(dense, 3, 1, winograd, 2).starts_with("winograd F(2x2, 3x3)"));
     CHECK(ran(dense, 3, 1, winograd, 6).starts_with("winograd F(6x6, 3x3)"));
     CHECK(mentions(ran(dense, 7, 1, winograd, 4), "pieces"));
-    CHECK(ran(dense, 3, 1, direct).starts_with("direct,"));
-    CHECK(ran(dense, 3, 2, direct).starts_with("direct,"));
-    CHECK(ran(dense, 1, 1, direct).starts_with("direct,"));
+    for (const Index outputs : {5, 17})
+      for (const auto& [kernel, stride] : {std::pair{3, 1}, {3, 2}, {1, 1}})
+        CHECK(ran({.inputs = channels, .outputs = outputs}, kernel, stride, direct)
+                  .starts_with(test::direct_plan<TestType>(outputs)));
     CHECK(ran({.groups = channels}, 3, 1, automatic).starts_with("direct depthwise"));
     CHECK(ran({.groups = channels}, 5, 2, automatic).starts_with("direct depthwise"));
   }

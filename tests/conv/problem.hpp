@@ -87,6 +87,13 @@ double error_bound(const std::vector<double>& exact) {
   return std::same_as<T, float> ? 1e-5 : 1.1 * rounding_error<T>(exact);
 }
 
+/// How the plan starts for a direct layer with these outputs in a group. In NHWC, a vector of them is sure to
+/// go across channels. Others may go along the rows.
+template <class Format>
+std::string_view direct_plan(Index outputs) {
+  return Format::layout == wp::nhwc && outputs >= wp::detail::lanes ? "direct," : "direct";
+}
+
 /// Any small layer. With `unit_stride`, Winograd applies to it.
 inline Problem random_problem(Random& random, bool unit_stride) {
   const Index rank = random.pick({1, 2, 2, 2, 3});

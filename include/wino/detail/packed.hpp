@@ -66,12 +66,14 @@ class PackedWeights {
   }
 
   /// A call's job, which is direct if the guard would turn every tile away.
-  [[nodiscard]] detail::Job settled_job(const Shape& input, Layout layout) const {
+  [[nodiscard]] detail::Job settled_job(const Shape& input, Layout layout, bool squeezes = true) const {
     detail::Job result = planned_.job(weights_, input, layout);
     if (result.plan.tile &&
         !(has_usable_group_ && stays_accurate(*result.plan.tile, result.layer.inputs, result.axes)))
       result.plan = {};
-    return result;
+    detail::Job job = squeezes ? result.squeezed() : result;
+    job.plan.along_rows = !job.plan.tile && job.has_outputs() && goes_along_rows(job);
+    return job;
   }
   /// What a workspace or an output must not overlap.
   [[nodiscard]] std::span<const std::byte> bytes() const {

@@ -9,48 +9,13 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// The offsets of a box's outputs or of a window's taps. It keeps the list for the next box, which is mostly
-/// alike.
-class OffsetList {
- public:
-  /// The skipping kernel may take the last row twice.
-  OffsetList(Index most, Arena& arena) : data_(arena.take<Index>(most + 1)) {}
+/// The kernel takes runs of fewer terms than this more quickly as single terms.
+inline constexpr Index short_run = 12;
 
-  std::span<const Index> list(const Array<Index, 4>& count, const Array<Index, 4>& step) {
-    if (count != count_ || step != step_) {
-      clear();
-      append(0, count, step);
-      count_ = count;
-      step_ = step;
-    }
-    return all();
-  }
-
-  void clear() {
-    count_ = {};
-    size_ = 0;
-  }
-  void append(Index first, const Array<Index, 4> count, const Array<Index, 4> step) {
-    Index* next = data_ + size_;
-    for (Index a = 0; a < count[0]; ++a)
-      for (Index b = 0; b < count[1]; ++b)
-        for (Index c = 0; c < count[2]; ++c)
-          for (Index d = 0; d < count[3]; ++d)
-            *next++ = first + a * step[0] + b * step[1] + c * step[2] + d * step[3];
-    *next = next[-1];
-    size_ = next - data_;
-  }
-  [[nodiscard]] std::span<const Index> all() const { return {data_, to_size(size_)}; }
-
- private:
-  Index* data_;
-  Index size_ = 0;
-  Array<Index, 4> count_ = {};
-  Array<Index, 4> step_ = {};
-};
-
-/// Room for any box up to a given size, and up to a given number of groups.
+/// What the boxes of a call share: room for any up to a given size, and up to a given number of groups.
 struct DirectScratch {
+  Taps taps;
+  Array<bool, max_rank> crops;  ///< whether each box narrows those to its own
   OffsetList rows;
   OffsetList runs;
   OffsetList output_rows;
@@ -61,8 +26,10 @@ struct DirectScratch {
   float* pixels;
 
   DirectScratch(const Job& job, const Box& box, Index groups, Arena& arena)
-      : rows(outputs_in(box), arena),
-        runs(job.layer.taps(), arena),
+      : taps(job.live_taps()),
+        crops{job.share_of_own_boxes(0) < 1, job.share_of_own_boxes(1) < 1, false},
+        rows(outputs_in(box), arena),
+        runs(job.layer.taps() * std::min(job.layer.inputs, short_run), arena),
         output_rows(outputs_in(box), arena),
         residual_rows(outputs_in(box), arena),
         results(arena.take<float>(
@@ -92,7 +59,12 @@ class DirectBox {
         alone_(boxes.size() == 1 && boxes[0] == shape) {
     const Range channels = job.layer.input_channels(groups);
     const Grid<const float>* const tensor = reader.in_place();
-    const Axes axes = job.live_axes();
+    for (Index i = 0; i < max_rank; ++i) {
+      if (!scratch.crops[i]) continue;
+      taps_[i] = job.live_taps(i, shape[i + 1]);
+      all_taps_ = false;  // even if it has them, so that all boxes restart their sums alike
+    }
+    const Axes axes = job.axes_of(taps_);
     list_windows(axes, tensor != nullptr && alone_ && !needs_padding(axes, shape)
                            ? inputs_in_place(axes, *tensor, shape, channels)
                            : stage_inputs(axes, reader, boxes, shape, channels, scratch.pixels));
@@ -170,16 +142,16 @@ class DirectBox {
 
   /// A product for each kernel row, since the live taps of two rows lie apart in the weights.
   [[gnu::noinline]] void multiply_live_taps(Product product) const {
-    const Range planes = job_.live_taps(0);
-    const Range rows = job_.live_taps(1);
+    const Range planes = taps_[0];
+    const Range rows = taps_[1];
     const std::size_t runs = left_.runs.size() / to_size(planes.size() * rows.size());
     const Destination* const destination = product.destination;
     std::span<const Index> rest = left_.runs;
     for (Index z = planes.begin; z < planes.end; ++z) {
       for (Index y = rows.begin; y < rows.end; ++y) {
         product.left.runs = std::exchange(rest, rest.subspan(runs)).first(runs);
-        product.first_row = ((z * job_.axes[1].kernel + y) * job_.axes[2].kernel + job_.live_taps(2).begin) *
-                            job_.layer.inputs;
+        product.first_row =
+            ((z * job_.axes[1].kernel + y) * job_.axes[2].kernel + taps_[2].begin) * job_.layer.inputs;
         product.destination = rest.empty() ? destination : nullptr;
         multiply(product);
         product.accumulate = true;
@@ -192,7 +164,7 @@ class DirectBox {
   void list_windows(const Axes& axes, const BoxInputs& inputs) {
     const Layer& layer = job_.layer;
     const Volume kernel{axes[0].kernel, axes[1].kernel, axes[2].kernel};
-    all_taps_ = kernel[0] * kernel[1] * kernel[2] == layer.taps();
+    all_taps_ &= kernel[0] * kernel[1] * kernel[2] == layer.taps();
     // A kernel row whose taps adjoin is one run. Sums restart at the same terms either way, because the bits
     // of the result must not depend on how the outputs were cut into boxes.
     const Index row_terms = kernel[2] * layer.inputs;
@@ -202,12 +174,14 @@ class DirectBox {
     if (boxes_.size() > 1) scratch_.rows.clear();
     for (Index i = 0; boxes_.size() > 1 && i < std::ssize(boxes_); ++i)
       scratch_.rows.append(i * inputs.output_step[0], counts_of(boxes_[to_size(i)]), inputs.output_step);
+    const Index run = layer.inputs * (taps_adjoin ? kernel[2] : 1);
+    const bool singly = run < short_run && job_.weights.dots == nullptr;
     left_ = {inputs.data + inputs.first,
              boxes_.size() > 1 ? scratch_.rows.all()
                                : scratch_.rows.list(counts_of(boxes_[0]), inputs.output_step),
-             scratch_.runs.list({1, kernel[0], kernel[1], taps_adjoin ? 1 : kernel[2]},
-                                {0, inputs.tap_step[0], inputs.tap_step[1], inputs.tap_step[2]}),
-             layer.inputs * (taps_adjoin ? kernel[2] : 1)};
+             scratch_.runs.list({kernel[0], kernel[1], taps_adjoin ? 1 : kernel[2], singly ? run : 1},
+                                {inputs.tap_step[0], inputs.tap_step[1], inputs.tap_step[2], 1}),
+             singly ? 1 : run};
   }
 
   const Job& job_;
@@ -215,6 +189,7 @@ class DirectBox {
   std::span<const Box> boxes_;
   Range groups_;
   bool alone_;
+  Taps taps_ = scratch_.taps;
   bool all_taps_ = true;
   Rows left_{};
   Index terms_ = 0;

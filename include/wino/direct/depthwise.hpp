@@ -43,7 +43,12 @@ class DepthwiseBox {
     const Axis& x = job.axes[along_];
     const Index apart = spacing_ * x.stride;
     const Index stride = apart == x.dilation ? 1 : apart == 2 * x.dilation ? 2 : 0;
-    taps_ = stride == 0 ? 1 : x.kernel % 7 == 0 ? 7 : x.kernel % 5 == 0 ? 5 : x.kernel % 3 == 0 ? 3 : 1;
+    taps_ = stride == 0                        ? 1
+            : x.kernel % 7 == 0                ? 7
+            : x.kernel % 5 == 0                ? 5
+            : x.kernel % 3 == 0                ? 3
+            : x.kernel % 2 == 0 && stride == 1 ? 2
+                                               : 1;
     stride_ = taps_ == 1 ? 1 : stride;
   }
 
@@ -89,7 +94,10 @@ class DepthwiseBox {
     if (tensor != nullptr && (has_masks || channels_.size() % lanes == 0) &&
         (job_.padding_adds_nothing() || !needs_padding(job_.axes, box_)))
       return inputs_in_place(job_.axes, *tensor, box_, channels_);
-    return stage_inputs(job_.axes, reader, {&box_, 1}, box_, channels_, scratch_.pixels);
+    BoxInputs staged = stage_inputs(job_.axes, reader, {&box_, 1}, box_, channels_, scratch_.pixels);
+    constexpr Index many_taps = 27;  // with fewer, the edges cost more to list than they save
+    staged.unpadded = job_.padding_adds_nothing() && job_.layer.taps() > many_taps;
+    return staged;
   }
 
   /// Of `count` pixels that start `shift` after an output's first tap, those that there are to read.

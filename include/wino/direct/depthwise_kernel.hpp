@@ -145,12 +145,12 @@ void depthwise_kernel(const DepthwiseLines& given) {
   }
 }
 
-/// For runs of 1, 3, 5 or 7 taps, and outputs that lie 1 or 2 pixels apart.
+/// For runs of 1, 2, 3, 5 or 7 taps, and outputs that lie 1 or 2 pixels apart.
 inline void run_depthwise_kernel(Index taps, Index stride, const DepthwiseLines& lines) {
-  static constexpr Array<void (*)(const DepthwiseLines&), 7> kernels{
-      depthwise_kernel<1, 1>, depthwise_kernel<3, 1>, depthwise_kernel<3, 2>, depthwise_kernel<5, 1>,
-      depthwise_kernel<5, 2>, depthwise_kernel<7, 1>, depthwise_kernel<7, 2>};
-  kernels[taps == 1 ? 0 : taps - 3 + stride](lines);
+  static constexpr Array<void (*)(const DepthwiseLines&), 8> kernels{
+      depthwise_kernel<1, 1>, depthwise_kernel<2, 1>, depthwise_kernel<3, 1>, depthwise_kernel<3, 2>,
+      depthwise_kernel<5, 1>, depthwise_kernel<5, 2>, depthwise_kernel<7, 1>, depthwise_kernel<7, 2>};
+  kernels[taps <= 2 ? taps - 1 : taps - 2 + stride](lines);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

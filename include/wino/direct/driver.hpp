@@ -1,9 +1,9 @@
 // Runs a worker's share of a direct convolution's boxes.
 #pragma once
 
+#include "wino/direct/along_rows.hpp"
 #include "wino/direct/box.hpp"
 #include "wino/direct/depthwise.hpp"
-#include "wino/direct/one_channel.hpp"
 #include "wino/io/ahead.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -18,10 +18,10 @@ class DirectDriver {
 
   [[nodiscard]] Index scratch_bytes() const {
     Arena arena;
-    if (job_.layer.depthwise()) {
+    if (job_.plan.along_rows) {
+      scratch<AlongRowsScratch>(arena);
+    } else if (job_.layer.depthwise()) {
       scratch<DepthwiseScratch>(arena);
-    } else if (job_.layer.along_rows()) {
-      scratch<OneChannelScratch>(arena);
     } else {
       scratch<DirectScratch>(arena);
       const Lookahead list(arena);
@@ -32,12 +32,11 @@ class DirectDriver {
   void run(Index worker, const Reader& reader, const Writer& writer, std::byte* memory,
            Stopwatch& stopwatch) const {
     Arena arena(memory);
+    if (job_.plan.along_rows)
+      return run_whole_boxes<AlongRows>(worker, reader, writer, scratch<AlongRowsScratch>(arena), stopwatch);
     if (job_.layer.depthwise())
       return run_whole_boxes<DepthwiseBox>(worker, reader, writer, scratch<DepthwiseScratch>(arena),
                                            stopwatch);
-    if (job_.layer.along_rows())
-      return run_whole_boxes<OneChannelBox>(worker, reader, writer, scratch<OneChannelScratch>(arena),
-                                            stopwatch);
     auto mine = scratch<DirectScratch>(arena);
     const Lookahead empty_lookahead(arena);
     for_each_share(boxing_.items(), job_.layer.outputs, boxing_.grain(), workers_, worker,
@@ -63,7 +62,7 @@ class DirectDriver {
   }
 
   template <class Kind, class Room>
-  void run_whole_boxes(Index worker, const Reader& reader, const Writer& writer, const Room& mine,
+  void run_whole_boxes(Index worker, const Reader& reader, const Writer& writer, Room mine,
                        Stopwatch& stopwatch) const {
     const Range items = share(boxing_.items(), workers_, worker);
     for (Index item = items.begin; item < items.end; ++item) {

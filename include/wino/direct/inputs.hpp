@@ -8,13 +8,57 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
+/// The offsets of a box's outputs or of a window's taps. It keeps the list for the next box, which is mostly
+/// alike.
+class OffsetList {
+ public:
+  /// The skipping kernel may take the last row twice.
+  OffsetList(Index most, Arena& arena) : data_(arena.take<Index>(most + 1)) {}
+
+  std::span<const Index> list(const Array<Index, 4>& count, const Array<Index, 4>& step) {
+    if (!holds(count, step)) append(0, count, step);
+    return all();
+  }
+
+  /// Whether the list was made for these keys. If not, it is emptied for them.
+  bool holds(const Array<Index, 4>& key, const Array<Index, 4>& more = {}) {
+    if (key == key_ && more == more_) return true;
+    key_ = key;
+    more_ = more;
+    size_ = 0;
+    return false;
+  }
+
+  void clear() {
+    key_ = {};
+    size_ = 0;
+  }
+  void append(Index first, const Array<Index, 4> count, const Array<Index, 4> step) {
+    Index* next = data_ + size_;
+    for (Index a = 0; a < count[0]; ++a)
+      for (Index b = 0; b < count[1]; ++b)
+        for (Index c = 0; c < count[2]; ++c)
+          for (Index d = 0; d < count[3]; ++d)
+            *next++ = first + a * step[0] + b * step[1] + c * step[2] + d * step[3];
+    *next = next[-1];
+    size_ = next - data_;
+  }
+  [[nodiscard]] std::span<const Index> all() const { return {data_, to_size(size_)}; }
+
+ private:
+  Index* data_;
+  Index size_ = 0;
+  Array<Index, 4> key_ = {};
+  Array<Index, 4> more_ = {};
+};
+
 /// Where the windows of a box lie. Steps are in floats.
 struct BoxInputs {
   const float* data;
   Index first;  ///< the offset of the first output's first tap
   Array<Index, 4> output_step;
   Volume tap_step;
-  bool unpadded = false;  ///< whether taps in the padding have nothing to read
+  bool unpadded = false;  ///< whether taps in the padding are to be left out
 };
 
 inline bool needs_padding(const Axes& axes, const Box& box) {

@@ -85,18 +85,23 @@ inline Sweep start_sweep(const Product& product, Index tiles) {
 inline void multiply(const Product& product) {
   const Index rows = std::ssize(product.left.rows);
   if (rows == 0) return;
+  const Index first_width = product.panels.width(product.columns.begin);
   // Even tiles, because a last tile of one or two rows could not fill the FMA pipelines.
-  const Index tiles = ceil_div(rows, isa.gemm_rows);
-  const Index short_tile = rows / tiles;
-  const Index tall_tiles = rows % tiles;
+  Index tiles = ceil_div(rows, tile_rows(first_width / packet_lanes));
+  Index short_tile = rows / tiles;
 
   Sweep sweep = start_sweep(product, tiles * ceil_div(product.columns.size(), panel_width) *
                                          ceil_div(product.panels.depth, product.terms));
   sweep.prefetch_step =
-      to_size(ceil_div(panel_width * Index{sizeof(float)}, tiles));  // each tile takes a share
+      to_size(ceil_div(first_width * Index{sizeof(float)}, tiles));  // each tile takes a share
   for (Index column = product.columns.begin; column < product.columns.end; column += panel_width) {
     const Index width = product.panels.width(column);
-    const auto* const of_this_width = &gemm_kernels[(width / packet_lanes - 1) * isa.gemm_rows];
+    if (width != first_width) {
+      tiles = ceil_div(rows, tile_rows(width / packet_lanes));
+      short_tile = rows / tiles;
+    }
+    const Index tall_tiles = rows - tiles * short_tile;
+    const auto* const of_this_width = &gemm_kernels[(width / packet_lanes - 1) * most_tile_rows];
     sweep.column = product.done + column - product.columns.begin;
     sweep.tail = std::min(product.columns.end - column, width) - (width - packet_lanes);
     sweep.results = product.results + sweep.column;

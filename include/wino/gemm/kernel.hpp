@@ -127,26 +127,36 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
     const float* weights = sweep.weights;
     const Index* run = sweep.runs.data();
     Array<const float*, rows> inputs;
+    const Index* const offsets = sweep.rows + first;
     WINOPOOL_UNROLL
-    for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + sweep.rows[first + row];
-    do {
-      const Index end = *run + length;
+    for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + offsets[row];
+    if (length == 1) {  // whose weights are too few to need a prefetch
+      do {
+        tile.add(inputs, *run, weights);
+        weights += width * packet_lanes;
+      } while (++run != std::to_address(sweep.runs.end()));
+    } else {
+      do {
+        const Index end = *run + length;
 #pragma GCC unroll 2
-      for (Index k = *run; k != end; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
-        tile.add(inputs, k, weights);
-        prefetch_lines<lines, Cache::l2>(prefetch);  // in L1, they would push out the weights in use
-      }
-    } while (++run != std::to_address(sweep.runs.end()));
-    tile.template store<(rows + 1 >= isa.gemm_rows)>(sweep, first);
+        for (Index k = *run; k != end; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
+          tile.add(inputs, k, weights);
+          prefetch_lines<lines, Cache::l2>(prefetch);  // in L1, they would push out the weights in use
+        }
+      } while (++run != std::to_address(sweep.runs.end()));
+    }
+    tile.template store<(rows + 1 >= tile_rows(width))>(sweep, first);
     first += rows;
   } while (--tiles > 0);
   sweep.row = first;
   sweep.prefetch = prefetch;
 }
 
+/// By packets, and then by rows.
 inline constexpr auto gemm_kernels = []<Index... i>(std::integer_sequence<Index, i...>) {
   return Array<void (*)(Sweep&, Index), sizeof...(i)>{
-      gemm_kernel<i % isa.gemm_rows + 1, i / isa.gemm_rows + 1>...};
-}(std::make_integer_sequence<Index, Index{isa.gemm_rows} * isa.gemm_vectors>());
+      gemm_kernel<std::min(i % most_tile_rows + 1, tile_rows(i / most_tile_rows + 1)),
+                  i / most_tile_rows + 1>...};
+}(std::make_integer_sequence<Index, most_tile_rows * isa.gemm_vectors>());
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -15,6 +15,13 @@ inline constexpr Index panel_width = isa.gemm_vectors * packet_lanes;
 /// about 40 cycles, but a panel's weights for this many terms must stay in L1.
 inline constexpr Index max_terms = (32 << 10) / (panel_width * Index{sizeof(float)});
 
+/// The rows of a register tile that is this many packets wide. Narrow ones are taller, to fill the FMA
+/// pipelines, as far as there are registers for the rows' addresses.
+inline constexpr Index most_tile_rows = 8;
+constexpr Index tile_rows(Index packets) {
+  return 2 * packets <= isa.gemm_vectors ? most_tile_rows : isa.gemm_rows;
+}
+
 /// Where the values of a packed right-hand side lie.
 struct Panels {
   Index depth;

@@ -62,7 +62,9 @@ class Activator {
         return unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = in_memory[i]; });
       }
     }
-    unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = at_most(at_least(x[i], Vec(low_)), Vec(high_)); });
+    // A register tile is large enough to repay a branch.
+    if (n <= 4 || has_low_) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = at_least(x[i], Vec(low_)); });
+    if (n <= 4 || has_high_) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = at_most(x[i], Vec(high_)); });
   }
 
  private:
@@ -102,6 +104,8 @@ class Activator {
   Activation::Kind kind_;
   float low_;
   float high_;
+  bool has_low_ = low_ != -std::numeric_limits<float>::infinity();
+  bool has_high_ = high_ != std::numeric_limits<float>::infinity();
   Curve curve_;
 };
 

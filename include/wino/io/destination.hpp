@@ -47,12 +47,13 @@ struct Destination {
                                      const Slopes& slopes_of) const {
     const auto count = [=](Index i)
                            WINOPOOL_INLINE { return has_masks && i % width == width - 1 ? tail : lanes; };
+    const Index* const offsets = output_rows + row;
+    const Index* const skip_offsets = residual != nullptr ? residual_rows + row : offsets;
     Array<float*, rows> starts;
-    unrolled<rows>([&](Index i)
-                       WINOPOOL_INLINE { starts[i] = as_base(output + output_rows[row + i] + column); });
+    unrolled<rows>([&](Index i) WINOPOOL_INLINE { starts[i] = as_base(output + column + offsets[i]); });
     const auto place = [&](Index i) WINOPOOL_INLINE { return starts[i / width] + i % width * lanes; };
     const auto skip = [&](Index i) WINOPOOL_INLINE {
-      return load_vec(residual + residual_rows[row + i / width] + column + i % width * lanes, count(i));
+      return load_vec(residual + skip_offsets[i / width] + column + i % width * lanes, count(i));
     };
     unrolled<rows * width>([&](Index i)
                                WINOPOOL_INLINE { sums[i] += load_vec(bias + column + i % width * lanes); });

@@ -13,6 +13,10 @@ struct Epilogue {
   float residual_scale = 1;
   bool accumulate = false;
 
+  [[nodiscard]] bool only_clamps() const {
+    return activate.clamps() && residual == Residual::none && !accumulate;
+  }
+
   /// The functions give vector i's slopes, its residual, and what the output holds now.
   template <Index n, class Slopes, class Skip, class Old>
   [[gnu::always_inline]] void apply(Array<Vec, n>& sums, const Slopes& slopes, const Skip& skip,

@@ -1,5 +1,5 @@
 // The boundary between the caller's tensors and the drivers. Element type and layout stop here: a driver
-// sees only small patches of f32 pixels with their channels innermost.
+// sees only small patches of f32 pixels, with their channels innermost or, along rows, in planes.
 #pragma once
 
 #include <optional>
@@ -83,9 +83,15 @@ struct Patch {
   float* data;
   Index row_stride;
   Index pixel_stride;
-  bool exact = false;  ///< whether other values lie beside each pixel's, which a read must leave alone
+  bool exact = false;      ///< whether other values lie beside each pixel's, which a read must leave alone
+  Index plane_stride = 1;  ///< between channels, which only a patch with a pixel stride of 1 may set
 
   [[nodiscard]] float* at(Index y, Index x) const { return data + y * row_stride + x * pixel_stride; }
+  [[nodiscard]] bool is_planar() const { return pixel_stride == 1; }
+  /// The same from another pixel and channel on.
+  [[nodiscard]] Patch from(Index y, Index x, Index channel = 0) const {
+    return {at(y, x) + channel * plane_stride, row_stride, pixel_stride, exact, plane_stride};
+  }
   [[nodiscard]] bool rows_adjoin(Index columns) const { return row_stride == columns * pixel_stride; }
 };
 

@@ -13,7 +13,7 @@ class PhaseWriter final : public Writer {
 
   void write(const Region& region, const Patch& patch) const override {
     for_each_phase(region, [&](const Region& placed, Index y, Index x, Index channel) {
-      writer_.write(placed, {patch.at(y, x) + channel, patch.row_stride, patch.pixel_stride});
+      writer_.write(placed, patch.from(y, x, channel));
     });
   }
 

@@ -19,15 +19,15 @@ struct Prologue {
     bool activates;
     Index slope_step;  ///< 0 if all channels have one slope
 
-    template <Index n>
-    [[gnu::always_inline]] void apply(Array<Vec, n>& x, Index c, Index count) const {
+    /// `each(values)` picks the lanes' own from values that run over the channels.
+    template <Index n, class Each>
+    [[gnu::always_inline]] void apply(Array<Vec, n>& x, Index c, const Each& each) const {
       if (scale != nullptr || shift != nullptr) {
-        const Vec factor = scale != nullptr ? load_vec(scale + c, count) : Vec(1);
-        const Vec term = shift != nullptr ? load_vec(shift + c, count) : Vec(0);
+        const Vec factor = scale != nullptr ? each(scale + c) : Vec(1);
+        const Vec term = shift != nullptr ? each(shift + c) : Vec(0);
         unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = xsimd::fma(x[i], factor, term); });
       }
-      if (activates) activate(x, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c * slope_step); });
-      if (count < lanes) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = keep_first(x[i], count); });
+      if (activates) activate(x, [&](Index) WINOPOOL_INLINE { return each(slopes + c * slope_step); });
     }
   };
 
@@ -61,8 +61,8 @@ struct Prologue {
 
 /// In place of a `Prologue::Part`.
 struct NoPrologue {
-  template <Index n>
-  void apply(Array<Vec, n>& /*x*/, Index /*c*/, Index /*count*/) const {}
+  template <Index n, class Each>
+  void apply(Array<Vec, n>& /*x*/, Index /*c*/, const Each& /*each*/) const {}
 };
 
 /// Some rows of pixels with their channels.
@@ -81,7 +81,9 @@ template <bool sized, Element T, class Operations>
     cover_with_vectors(extent.channels, !patch.exact, [&](Index c, Index count) WINOPOOL_INLINE {
       Array<Vec, n> values;
       unrolled<n>([&](Index i) WINOPOOL_INLINE { values[i] = load_vec(from + (i * step + c), count); });
-      operations.apply(values, c, count);
+      operations.apply(values, c, [=](const float* each) WINOPOOL_INLINE { return load_vec(each, count); });
+      if (!std::same_as<Operations, NoPrologue> && count < lanes)
+        unrolled<n>([&](Index i) WINOPOOL_INLINE { values[i] = keep_first(values[i], count); });
       const Vec weight = sized ? load_vec(sizes.channel_weights + c) : Vec(0);
       unrolled<n>([&](Index i) WINOPOOL_INLINE {
         store_vec(to + (i * patch.pixel_stride + c), values[i], patch.exact ? count : lanes);
@@ -108,6 +110,29 @@ template <bool sized, Element T, class Operations>
                        some));
     }
   }
+}
+
+/// Copies rows into a planar patch, and touches nothing beside them.
+template <Element T, class Operations>
+[[gnu::noinline]] void copy_planes(const Placed<const T> source, const Patch patch, const Extent3d extent,
+                                   const Operations operations) {
+  const auto copy = [&](const auto& load) WINOPOOL_INLINE {
+    for (Index c = 0; c < extent.channels; ++c) {
+      const T* from = source.data + c * source.channel_step;
+      float* to = patch.data + c * patch.plane_stride;
+      for (Index y = 0; y < extent.rows; ++y, to += patch.row_stride)
+        cover_with_vectors(extent.columns, !has_masks, [&](Index x, Index count) WINOPOOL_INLINE {
+          Array<Vec, 1> values{load(from + y * source.step[2], x, count)};
+          operations.apply(values, c, [](const float* own) WINOPOOL_INLINE { return Vec(*own); });
+          store_vec(to + x, values[0], count);
+        });
+    }
+  };
+  const Index step = source.step[3];
+  if (step == 1)
+    return copy([](const T* row, Index x, Index count) WINOPOOL_INLINE { return load_vec(row + x, count); });
+  copy([=](const T* row, Index x, Index count)
+           WINOPOOL_INLINE { return load_spaced(row + x * step, step, count); });
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -12,7 +12,7 @@ template <Element T, Layout L>
 class TensorReader final : public Reader {
  public:
   TensorReader(const View<const T, L>& tensor, const Prologue& prologue)
-      : grid_(tensor), prologue_(prologue) {}
+      : grid_(Grid<const T>(tensor).squeezed(prologue.job.dropped_axes)), prologue_(prologue) {}
 
   void read(const Region& region, const Patch& patch, const PixelSizes& sizes) const override {
     const Axes& axes = prologue_.job.axes;
@@ -20,20 +20,20 @@ class TensorReader final : public Reader {
     const Range rows =
         filled_slots({region.z}, axes[0], mode).size() > 0 ? filled_slots(region.y, axes[1], mode) : Range{};
     const Range columns = filled_slots(region.x, axes[2], mode);
+    const bool padded = rows.size() < region.y.count || columns.size() < region.x.count;
+    if (padded && patch.is_planar()) clear_planes(region, patch);
     // Where a row's last pixel may spill into the next row, the margins cannot be copied a column at a time.
-    const bool row_by_row =
-        mode != PaddingMode::zeros && patch.pixel_stride < round_up(region.channels.size(), lanes);
+    const bool row_by_row = mode != PaddingMode::zeros && !patch.is_planar() &&
+                            patch.pixel_stride < round_up(region.channels.size(), lanes);
     for_each_stretch(region.y, rows, axes[1], mode, [&](Index top, const Steps& ys) {
       for (Index y = 0; y < ys.count; y += row_by_row ? 1 : ys.count)
         for_each_stretch(region.x, columns, axes[2], mode, [&](Index left, const Steps& xs) {
           copy({region.image, region.channels, source_of(region.z, axes[0], mode),
                 row_by_row ? ys.slice({y, y + 1}) : ys, xs},
-               {patch.at(top + y, left), patch.row_stride, patch.pixel_stride, patch.exact},
-               sizes.at(region.channels.begin, top + y, left));
+               patch.from(top + y, left), sizes.at(region.channels.begin, top + y, left));
         });
     });
-    if (rows.size() < region.y.count || columns.size() < region.x.count)
-      clear_margins(region, rows, columns, patch);
+    if (padded && !patch.is_planar()) clear_margins(region, rows, columns, patch);
   }
 
   void expect(const Region& region, Lookahead& list) const override { list_memory<L>(grid_, region, list); }
@@ -55,20 +55,30 @@ class TensorReader final : public Reader {
     }
   }
 
+  static void clear_planes(const Region& region, const Patch& patch) {
+    const Index rows = patch.rows_adjoin(region.x.count) ? 1 : region.y.count;
+    for (Index c = 0; c < region.channels.size(); ++c)
+      for (Index y = 0; y < rows; ++y)
+        clear_floats(patch.from(y, 0, c).data, region.y.count / rows * region.x.count);
+  }
+
   /// For a region that lies inside the tensor.
   void copy(const Region& region, const Patch& patch, const PixelSizes& sizes) const {
     const Placed<const T> source(grid_, region);
     Extent3d extent{region.y.count, region.x.count, region.channels.size()};
     if (sizes.data == nullptr && patch.rows_adjoin(extent.columns) && source.rows_adjoin(extent.columns))
       extent.columns *= std::exchange(extent.rows, 1);
-    if (L == nhwc || (extent.channels == 1 && patch.pixel_stride == 1)) {  // the layouts are then alike
+    if (patch.is_planar()) {
+      if (prologue_.empty()) return copy_planes(source, patch, extent, NoPrologue{});
+      copy_planes(source, patch, extent, prologue_.part(region.image, region.channels.begin));
+    } else if constexpr (L == nhwc) {
       const bool pixels_adjoin =
           sizes.data == nullptr && source.step[3] == extent.channels && patch.pixel_stride == extent.channels;
       if (pixels_adjoin && prologue_.is_uniform()) extent.channels *= std::exchange(extent.columns, 1);
       if (!prologue_.empty()) return operate(source, patch, extent, region, sizes);
       (sizes.data != nullptr ? copy_pixels<true, T, NoPrologue>
                              : copy_pixels<false, T, NoPrologue>)(source, patch, extent, sizes, {});
-    } else if constexpr (L == nchw) {
+    } else {
       // The lanes run down a lone column, and its pixels are sized afterwards.
       const bool upright =
           extent.columns == 1 && extent.rows > 1 && patch.pixel_stride >= round_up(extent.channels, lanes);

@@ -19,9 +19,10 @@ struct PostOps {
 template <Element T, Layout L>
 class TensorWriter final : public Writer {
  public:
-  TensorWriter(const View<T, L>& output, const PostOps& post_ops, const ConvCall<T, L>& call)
-      : output_(output),
-        residual_(call.residual),
+  TensorWriter(const View<T, L>& output, const PostOps& post_ops, const ConvCall<T, L>& call,
+               Index dropped_axes = 0)
+      : output_(Grid<T>(output).squeezed(dropped_axes)),
+        residual_(Grid<const T>(call.residual).squeezed(dropped_axes)),
         bias_(post_ops.bias),
         slopes_(post_ops.slopes),
         epilogue_{Activator(post_ops.activation),
@@ -37,14 +38,7 @@ class TensorWriter final : public Writer {
     Index columns = region.x.count;
     if (patch.rows_adjoin(columns) && output.rows_adjoin(columns) && residual.rows_adjoin(columns))
       columns *= std::exchange(rows, 1);
-    if constexpr (L == nchw) {
-      if (patch.pixel_stride == 1) {  // with one channel, the layouts are alike
-        for (Index y = 0; y < rows; ++y)
-          write_pixels(epilogue_, patch.at(y, 0), 1, output.row(y), residual.row(y), region.channels,
-                       columns);
-        return;
-      }
-    }
+    if (patch.is_planar()) return write_sheets(patch, output, residual, region.channels, rows, columns);
     const auto write_rows = [&](const Epilogue epilogue) WINOPOOL_INLINE {
       for (Index y = 0; y < rows; ++y) {
         if constexpr (L == nhwc) {
@@ -59,9 +53,7 @@ class TensorWriter final : public Writer {
     // Narrow vectors are too little work to hide the epilogue's choices, so its commonest case has a loop
     // without any.
     if constexpr (lanes <= 8)
-      if (epilogue_.activate.clamps() && epilogue_.residual == Epilogue::Residual::none &&
-          !epilogue_.accumulate)
-        return write_rows({epilogue_.activate.as_clamp()});
+      if (epilogue_.only_clamps()) return write_rows({epilogue_.activate.as_clamp()});
     write_rows(epilogue_);
   }
 
@@ -86,30 +78,50 @@ class TensorWriter final : public Writer {
   /// Then no element may be stored twice, as that would add to it again.
   [[nodiscard]] bool reads_output() const { return epilogue_.accumulate || output_.data == residual_.data; }
 
+  /// From a planar patch, in either layout.
+  [[gnu::noinline]] void write_sheets(const Patch patch, const Placed<T> to, const Placed<const T> skip,
+                                      Range channels, Index rows, Index columns) const {
+    const auto write = [&](const Epilogue epilogue, Index step, Index skip_step) WINOPOOL_INLINE {
+      const bool may_overlap = !has_masks && !reads_output();
+      for (Index c = 0; c < channels.size(); ++c) {
+        const Vec bias(bias_[channels.begin + c]);
+        const Vec slope(slopes_[channels.begin + c]);
+        for (Index y = 0; y < rows; ++y) {
+          const float* const sums = patch.from(y, 0, c).data;
+          T* const row = to.data + (c * to.channel_step + y * to.step[2]);
+          cover_with_vectors(columns, may_overlap, [&](Index x, Index count) WINOPOOL_INLINE {
+            Array<Vec, 1> values{load_vec(sums + x) + bias};
+            epilogue.apply(
+                values, [&](Index) WINOPOOL_INLINE { return slope; },
+                [&](Index) WINOPOOL_INLINE {
+                  return load_spaced(skip.data + (c * skip.channel_step + y * skip.step[2] + x * skip_step),
+                                     skip_step, count);
+                },
+                [&](Index) WINOPOOL_INLINE { return load_spaced(row + x * step, step, count); });
+            store_spaced(row + x * step, step, values[0], count);
+          });
+        }
+      }
+    };
+    if (epilogue_.only_clamps() && to.step[3] == 1) return write({epilogue_.activate.as_clamp()}, 1, 1);
+    write(epilogue_, to.step[3], skip.step[3]);
+  }
+
   /// Takes a vector of channels from each of several pixels.
   [[gnu::always_inline]] void write_pixels(const Epilogue& epilogue, const float* sums, Index pitch,
                                            const Planes<T> to, const Planes<const T> skip, Range channels,
                                            Index pixels) const {
-    const float* bias = bias_ + channels.begin;
-    const float* slopes = slopes_ + channels.begin;
-    // The pixels of a lone channel go as if they were channels.
-    const bool lone = pitch == 1 && to.pixel_step == 1 && (skip.data == nullptr || skip.pixel_step == 1);
-    const Index channel_step = lone ? 0 : 1;
-    Array<float, 2 * lanes> repeated;
-    if (lone) {
-      store_vec(&repeated[0], Vec(*std::exchange(bias, &repeated[0])));
-      store_vec(&repeated[lanes], Vec(*std::exchange(slopes, &repeated[lanes])));
-      channels = {0, std::exchange(pixels, 1)};
-    }
+    const float* const bias = bias_ + channels.begin;
+    const float* const slopes = slopes_ + channels.begin;
     const bool may_overlap = !reads_output();
     const auto write_some = [&]<Index n>(Index x) WINOPOOL_INLINE {
       cover_with_vectors(channels.size(), may_overlap, [&](Index c, Index count) WINOPOOL_INLINE {
         Array<Vec, n> values;
         unrolled<n>([&](Index i) WINOPOOL_INLINE {
-          values[i] = load_vec(sums + (x + i) * pitch + c) + load_vec(bias + c * channel_step);
+          values[i] = load_vec(sums + (x + i) * pitch + c) + load_vec(bias + c);
         });
         epilogue.apply(
-            values, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c * channel_step); },
+            values, [&](Index) WINOPOOL_INLINE { return load_vec(slopes + c); },
             [&](Index i)
                 WINOPOOL_INLINE { return load_vec(skip.data + ((x + i) * skip.pixel_step + c), count); },
             [&](Index i)

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "wino/plan/job.hpp"
+#include "wino/plan/sheets.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -59,6 +59,10 @@ struct Coverage {
 
 /// The floats in a copy of a box's inputs.
 inline Index staged_floats(const Job& job, const Box& box, Index groups) {
+  if (job.plan.along_rows) {
+    const Sheets sheets(job.axes, box[2].count, box[3].count);
+    return capped_product(sheets.count * groups * job.layer.inputs, sheets.floats);
+  }
   Index floats = box[0].count * spread(groups * job.layer.inputs);
   for (Index axis = 0; axis < max_rank; ++axis)
     floats = capped_product(floats, Coverage(job.axes[axis], box[axis + 1]).slots());
@@ -84,7 +88,9 @@ class Boxing {
 
   [[nodiscard]] Index items() const { return boxes_[0] * boxes_[1] * boxes_[2] * boxes_[3] * sets(); }
   /// Workers that share an item split its outputs by this many.
-  [[nodiscard]] Index grain() const { return set_groups_ > 1 ? job_.layer.outputs : panel_width; }
+  [[nodiscard]] Index grain() const {
+    return set_groups_ > 1 || job_.plan.along_rows ? job_.layer.outputs : panel_width;
+  }
   [[nodiscard]] Index tasks() const { return items() * ceil_div(job_.layer.outputs, grain()); }
 
   [[nodiscard]] Range groups(Index item) const {
@@ -119,20 +125,39 @@ class Boxing {
     constexpr Index ample_weights = 2048;
     const Panels& panels = job.weights.direct_panels;
     const Index channels = job.layer.groups * std::max(panels.padded_columns(), job.layer.inputs / 2);
-    return std::clamp<Index>(std::min(ample_weights / panels.size(), slice_width / channels), 1, 4);
+    return std::clamp<Index>(std::min(ample_weights / panels.size(), 4 * slice_width / channels), 1, 16);
+  }
+
+  /// The sheets of a set of groups about fill L1, unless that would leave too few outputs for a register
+  /// tile.
+  static Aim aim_along_rows(const Job& job) {
+    constexpr Index cached = 8192;  // floats
+    const Layer& layer = job.layer;
+    const Sheets large(job.axes, cached, cached);
+    // A transposition wants whole vectors of channels.
+    const Index least_groups =
+        job.layout == nhwc ? std::min(lanes / std::min(layer.inputs, layer.outputs), layer.groups) : 1;
+    const Index sheets = large.count * layer.inputs;
+    const Index outputs = std::clamp<Index>(cached / (sheets * least_groups), 512, 2048);
+    const Index plane = std::min(outputs, job.axes[1].output * job.axes[2].output);
+    const Index least_rows =
+        std::min(4 * (large.y.slots - cached) + 1, job.axes[1].output);  // for little halo
+    return {outputs, std::max(outputs / least_rows, 8 * lanes),
+            std::max(least_groups, std::min(cached / 2 / (sheets * plane), slice_width / layer.outputs))};
   }
 
   /// A depthwise box is squarer, for less halo, and long along the layout's innermost axis. With fewer
   /// channels it has more outputs.
   static Aim aim_for(const Job& job) {
     const Layer& layer = job.layer;
-    constexpr Index row_outputs = 2048;
-    if (layer.along_rows()) return {row_outputs, job.axes[1].kernel > 1 ? row_outputs / 8 : row_outputs, 1};
+    if (job.plan.along_rows) return aim_along_rows(job);
     if (!layer.depthwise()) {
       const Index outputs = box_outputs * thin_scale(job);
       return {outputs, outputs, slice_width / std::max(layer.inputs, layer.outputs)};
     }
-    const Index groups = job.layout == nhwc ? 3 * slice_width : std::max<Index>(32, lanes);
+    const Index even =
+        round_up(ceil_div(layer.groups, ceil_div(layer.groups, 12 * slice_width)), slice_width);
+    const Index groups = job.layout == nhwc ? even : std::max<Index>(32, lanes);
     const Index scale = std::clamp<Index>(3 * slice_width / std::min(groups, layer.groups), 1, 4);
     const Index spacing = depthwise_spacing(job.axes[2]);
     const Index outputs = scale * box_outputs;
@@ -142,8 +167,10 @@ class Boxing {
 
   /// Each axis takes an even part of its extent, as large as the axes inside it leave room for.
   void fill_from_the_inside(const Aim& aim) {
+    const bool crops = !job_.plan.along_rows && !job_.layer.depthwise();
     for (Index axis = 3, room = aim.outputs; axis >= 0; room /= largest_[axis--].count) {
-      const Index most = std::clamp<Index>(axis == 3 ? aim.width : room, 1, extent_[axis]);
+      const bool alone = crops && axis > 0 && job_.share_of_own_boxes(axis - 1) < 1;
+      const Index most = alone ? 1 : std::clamp<Index>(axis == 3 ? aim.width : room, 1, extent_[axis]);
       largest_[axis].count = ceil_div(extent_[axis], ceil_div(extent_[axis], most));
       if (axis == 3) largest_[3].count = std::min(round_up(largest_[3].count, unit_), extent_[3]);
     }

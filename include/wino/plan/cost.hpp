@@ -15,15 +15,14 @@ inline double gemm_cycles(const Panels& panels, double rows, Index terms) {
   constexpr double fma_latency = 4;
   constexpr double restart_cycles = 30;
   if (rows == 0) return 0;
-  const double tiles = rows < 1 ? rows : std::ceil(rows / isa.gemm_rows);
-  const double height = rows / tiles;
   const auto panel = [&](Index width) {
+    if (width == 0) return 0.0;
+    const double tiles = rows < 1 ? rows : std::ceil(rows / real(tile_rows(width / packet_lanes)));
+    const double height = rows / tiles;
     const double packets = real(width / packet_lanes);
     const double step =
         std::max({height * packets / 2, (height + packets + 1) / 2, fma_latency});  // FMAs, loads
-    return width == 0
-               ? 0
-               : tiles * (step * real(panels.depth) + restart_cycles * real(ceil_div(panels.depth, terms)));
+    return tiles * (step * real(panels.depth) + restart_cycles * real(ceil_div(panels.depth, terms)));
   };
   const Index whole_panels = panels.padded_columns() / panel_width;
   return real(whole_panels) * panel(panel_width) + panel(panels.padded_columns() % panel_width);
@@ -48,6 +47,8 @@ inline double streaming_cycles(double compute, double bytes, double passes) {
 inline constexpr double vector_cost = sizeof(Vec) > 32 ? 1.4 : 1;
 /// Cycles to move one vector into or out of a patch.
 inline constexpr double move_cycles = 2.5 * vector_cost;
+/// More, if it is transposed on the way.
+inline constexpr double transpose_cycles = 4 * vector_cost;
 
 /// The share of its time that a direct layer keeps by skipping zeros. A layer with a ReLU is taken to follow
 /// one, and so to have half of its inputs 0.
@@ -59,30 +60,82 @@ inline double skipping_share(const Layer& layer) {
   return std::min(1.0, skipping_cost(0.5, layer.inputs, layer.outputs));
 }
 
-inline double direct_cycles(const Job& job) {
+/// For the channels of one pixel.
+inline double transposing_cycles(const Job& job, Index channels) {
+  return job.layout == nchw ? transpose_cycles * real(ceil_div(channels, lanes)) : 0;
+}
+
+/// With lanes across the channels.
+inline double across_cycles(const Job& job) {
   const Layer& layer = job.layer;
-  const Axes live = job.live_axes();
+  const Axes live = job.axes_of(job.live_taps());
   const Panels panels{live[0].kernel * live[1].kernel * live[2].kernel * layer.inputs,
                       job.weights.direct_panels.columns};
   const Index matrices = layer.all_outputs() / panels.columns;
   const double outputs =
       real(job.batch) * real(job.axes[0].output) * real(job.axes[1].output) * real(job.axes[2].output);
-  if (layer.along_rows())
-    return outputs / real(std::min(job.axes[2].output, lanes)) * (real(layer.taps()) + 2 * move_cycles);
+  const double pixels_read = 1.3 * real(std::min(live[1].stride, live[1].kernel) *
+                                        std::min(live[2].stride, live[2].kernel));  // for each output
+  const double transposing = outputs * (pixels_read * transposing_cycles(job, layer.all_inputs()) +
+                                        transposing_cycles(job, layer.all_outputs()));
+  if (layer.depthwise())
+    return transposing + outputs * real(ceil_div(layer.groups, lanes)) *
+                             (0.6 * real(panels.depth) + move_cycles * (pixels_read + 1));
   if (takes_dots(layer)) {
     constexpr double row_cycles = 5;
     const double vectors = real(ceil_div(layer.inputs, lanes));
-    return outputs * (real(layer.outputs) * (0.8 * vectors * real(layer.taps()) + row_cycles) +
-                      move_cycles * (vectors + 1));
+    return transposing + outputs * (real(layer.outputs) * (0.8 * vectors * real(layer.taps()) + row_cycles) +
+                                    move_cycles * (vectors + 1));
   }
   const double rows = std::min(outputs, real(box_outputs));
-  const double gemm =
-      outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms) * skipping_share(layer);
-  const double pixels_read =
-      1.3 * real(job.layer.pieces(1).lattices() * job.layer.pieces(2).lattices());  // for each output
-  return streaming_cycles(gemm, real(matrices * panels.size()) * sizeof(float), outputs / rows) +
+  const double gemm = outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms) *
+                      skipping_share(layer) * job.share_of_own_boxes(0) * job.share_of_own_boxes(1);
+  return transposing +
+         streaming_cycles(gemm, real(matrices * panels.size()) * sizeof(float), outputs / rows) +
          outputs * move_cycles * (pixels_read * real(layer.all_inputs()) + real(layer.all_outputs())) / lanes;
 }
+
+inline double along_rows_cycles(Job job) {
+  constexpr double row_cycles = 4;     // to start a row of a sheet or of the output
+  constexpr double sheet_cycles = 30;  // to start one, or a call of the kernel
+  if (!can_go_along_rows(job)) return std::numeric_limits<double>::infinity();
+  job.plan.along_rows = true;
+  const Layer& layer = job.layer;
+  const Boxing boxing(job, 1);
+  const Box& box = boxing.largest();
+  const Sheets sheets(job.axes, box[2].count, box[3].count);
+  // For one channel of a set, whose pixels lie `step` apart.
+  const auto moving = [&](Index rows, Index columns, Index step, Index channels, Index all_channels) {
+    if (transposes(job, channels))
+      return real(rows * columns * ceil_div(channels, lanes)) * (2 * move_cycles + transpose_cycles) /
+             real(channels);
+    if (job.layout == nhwc) step *= all_channels;
+    const double each = step == 1 ? 1 : step == 2 && has_masks ? 3 : lanes / 2;
+    return sheet_cycles + real(rows) * (row_cycles + move_cycles * each * real(ceil_div(columns, lanes)));
+  };
+  // Each tile of outputs reads the sheets again, from L2 if they are many.
+  const bool spills = sheets.count * layer.inputs > 64;
+  // A term is an FMA for each output, or else a load that spans two cache lines.
+  const double term =
+      std::max(real(layer.outputs) / 2, real(ceil_div(layer.outputs, sheet_outputs)) * vector_cost * 0.7) *
+      (spills ? 1.25 : 1);
+  const double plane =
+      real(sheets.count * layer.inputs) * moving(sheets.y.slots, sheets.x.slots, job.axes[2].stride,
+                                                 boxing.set_groups() * layer.inputs, layer.all_inputs()) +
+      real(layer.taps() * layer.inputs) * term * real(ceil_div(sheets.positions, lanes) + 2) +
+      real(layer.outputs) *
+          moving(box[2].count, box[3].count, 1, boxing.set_groups() * layer.outputs, layer.all_outputs());
+  return plane * real(layer.groups) * real(job.batch) * real(job.axes[0].output) *
+         real(ceil_div(job.axes[1].output, box[2].count)) * real(ceil_div(job.axes[2].output, box[3].count));
+}
+
+/// It goes by the map alone, so that an image's result does not depend on its batch.
+inline bool goes_along_rows(Job job) {
+  job.batch = 1;
+  return can_go_along_rows(job) && along_rows_cycles(job) < across_cycles(job);
+}
+
+inline double direct_cycles(const Job& job) { return std::min(across_cycles(job), along_rows_cycles(job)); }
 
 /// Cycles to make the weights of all of one group's points.
 inline double making_cycles(const Job& job) {
@@ -98,6 +151,7 @@ inline double winograd_cycles(const Job& job) {
   constexpr double cached_cycles = 4 * vector_cost;  // for one vector at one point
   constexpr double point_cycles = 6;                 // the bookkeeping at one point of a tile
   constexpr double multiply_cycles = 100;            // that of one GEMM
+  constexpr double vote_cycles = 20 * vector_cost;   // the guard's, for one vector of a tile
   const Layer& layer = job.layer;
   const Blocking blocking(job, 1);
   const Tile& tile = *job.plan.tile;
@@ -132,12 +186,14 @@ inline double winograd_cycles(const Job& job) {
   const double move = job.layout == nchw && tiling.x.step * tile.x.stride > 1
                           ? (1 + 0.3 * real(std::min<Index>(tiling.x.step * tile.x.stride, 16))) * lanes
                           : move_cycles;
+  const double transposing = transposing_cycles(job, 1) / 2;  // half hides behind the transforms
   const double pixels = planes * real(job.axes[1].output) * real(job.axes[2].output);
   return streaming_cycles(gemm + (job.plan.compact ? blocks * making_cycles(job) : 0),
                           real(layer.groups * job.streamed_bytes()), blocks / real(layer.groups)) +
-         points *
-             (transform_cycles * (inputs + outputs) + move * reads + point_cycles * real(tile.pieces() + 1)) +
-         pixels * move * outputs;
+         points * (transform_cycles * (inputs + outputs) + (move + transposing) * reads +
+                   point_cycles * real(tile.pieces() + 1)) +
+         real(layer.groups) * real(tiling.tiles()) * inputs * vote_cycles +
+         pixels * (move + transposing) * outputs;
 }
 
 /// The time of a call on one core, in cycles.

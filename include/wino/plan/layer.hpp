@@ -69,12 +69,6 @@ struct Layer {
     return {of_groups.begin * outputs + some.begin, (of_groups.end - 1) * outputs + some.end};
   }
   [[nodiscard]] bool depthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
-  /// Whether, when direct, lanes run along the rows of a lone channel. Such sums never restart, so they must
-  /// be short.
-  [[nodiscard]] bool along_rows() const {
-    constexpr Index most_taps = 1 << 12;
-    return all_inputs() == 1 && outputs == 1 && pieces(2).stride == 1 && taps() <= most_taps;
-  }
 
   /// All but the window.
   [[nodiscard]] Refusal check_channels(std::string_view name, const Shape& shape) const {

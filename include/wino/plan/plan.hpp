@@ -90,6 +90,11 @@ struct Tile {
            j * x.stride;
   }
 
+  /// For a tile that is 1 wide: the same with its axes moved inwards, and whether the weights then pack
+  /// alike.
+  [[nodiscard]] Tile turned() const { return {{}, TileAxis{z}, y, terms}; }
+  [[nodiscard]] bool can_turn() const { return y.whole_pieces() == y.pieces(); }
+
   constexpr bool operator==(const Tile&) const = default;
 
  private:
@@ -107,6 +112,7 @@ struct Plan {
       {};  ///< for tiles that the guard turns away, where it beats direct convolution
   bool compact =
       false;  ///< whether the points' weights are made from the filters during each call, and not packed
+  bool along_rows = false;  ///< whether a direct layer's lanes run along the rows, and not across channels
 
   bool operator==(const Plan&) const = default;
 };
@@ -117,7 +123,7 @@ inline constexpr Index max_scratch_bytes = (Index{8} << 20) - 128;
 inline std::string describe(const Layer& layer, const Plan& plan) {
   const std::optional<Tile>& tile = plan.tile;
   if (!tile)
-    return layer.depthwise() ? "direct depthwise" : layer.along_rows() ? "direct along rows" : "direct";
+    return concat("direct", layer.depthwise() ? " depthwise" : "", plan.along_rows ? " along rows" : "");
   const auto both = [&](Index y, Index x) { return layer.rank() == 1 ? concat(x) : concat(y, "x", x); };
   return concat("winograd F(", both(tile->y.outputs, tile->x.outputs), ", ", both(tile->y.taps, tile->x.taps),
                 ")", tile->pieces() > 1 ? concat(" in ", tile->pieces(), " pieces") : "",

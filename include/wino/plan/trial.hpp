@@ -13,7 +13,7 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 inline std::pair<bool, double> cost_of(const Job& job) {
   const std::optional<Tile>& tile = job.plan.tile;
   return {tile && (!stays_accurate(*tile, job.layer.inputs, job.axes) || !Blocking::fits_scratch(job)),
-          modelled_cycles(job)};
+          modelled_cycles(job.squeezed())};
 }
 
 /// The layer and the input that plans are costed on.

@@ -47,7 +47,7 @@ struct Weights {
   Precision precision;
   std::byte* direct;  ///< the filters: a matrix per group. Winograd keeps them for the tiles that the guard
                       ///< turns away.
-  float* dots = nullptr;  ///< the filters, each in one run, if the layer `takes_dots` or goes `along_rows`
+  float* dots = nullptr;             ///< the filters, each in one run, if the layer `takes_dots`
   float* transformed = nullptr;      ///< a matrix per group and point, unless the plan is compact
   float* channel_weights = nullptr;  ///< the guard's, per input channel
   float* profiles = nullptr;         ///< the guard's, per group
@@ -65,8 +65,7 @@ struct Weights {
     slopes = arena.take<float>(layer.all_outputs() + lanes);
     input_slopes = arena.take<float>(layer.input_activation.slopes.empty() ? 0 : layer.all_inputs() + lanes);
     direct = arena.take<std::byte>((direct_size(layer) + lanes) * element_bytes());
-    if (takes_dots(layer) || layer.along_rows())
-      dots = arena.take<float>(layer.outputs * direct_panels.depth);
+    if (takes_dots(layer)) dots = arena.take<float>(layer.outputs * direct_panels.depth);
     if (plan.tile) {
       point_panels = {plan.tile->pieces() * layer.inputs, layer.outputs};
       points = compact ? 0 : plan.tile->points();

@@ -29,13 +29,39 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 #endif
 }
 
+/// `count` elements that lie `step` apart. The other lanes are 0.
+template <Element T>
+[[gnu::always_inline]] inline Vec load_spaced(const T* from, Index step, Index count) {
+  if (step == 1) return load_vec(from, count);
+  if (step == 2 && has_masks)
+    return halve(load_vec(from, std::min(2 * count - 1, lanes)),
+                 2 * count > lanes ? load_vec(from + lanes, 2 * count - 1 - lanes) : Vec(0),
+                 [](Vec even, Vec /*odd*/) WINOPOOL_INLINE { return even; });
+  Array<T, lanes> gathered;
+  for (Index i = 0; i < count; ++i) gathered[i] = from[i * step];
+  return load_vec(gathered.begin(), count);
+}
+
+template <Element T>
+[[gnu::always_inline]] inline void store_spaced(T* to, Index step, Vec v, Index count) {
+  if (step == 1) return store_vec(to, v, count);
+  Array<T, lanes> values;
+  store_vec(values.begin(), v);
+  for (Index i = 0; i < count; ++i) to[i * step] = values[i];
+}
+
 // Ragged and strided squares are rare, so their code exists once, out of line.
 
 template <Element T>
 [[gnu::noinline]] void load_ragged(Square& square, const T* from, Index row_stride, Index rows, Index step,
                                    Index columns) {
   Array<T, lanes * lanes> gathered;
-  if (step != 1) {
+  if (step == 2 && has_masks) {
+    for (Index row = 0; row < lanes; ++row)
+      square[row] = row < rows ? load_spaced(from + row * row_stride, 2, columns) : Vec(0);
+    return;
+  }
+  if (step != 1) {  // all at first, since a load would wait for the stores just before it
     for (Index row = 0; row < rows; ++row)
       for (Index i = 0; i < columns; ++i) gathered[row * lanes + i] = from[row * row_stride + i * step];
     from = gathered.begin();
@@ -49,15 +75,7 @@ template <Element T>
 template <Element T>
 [[gnu::noinline]] void store_ragged(T* to, Index row_stride, Index rows, Index step, Index columns,
                                     const Square& square) {
-  for (Index row = 0; row < rows; ++row, to += row_stride) {
-    if (step == 1) {
-      store_vec(to, square[row], columns);
-    } else {
-      Array<T, lanes> values;
-      store_vec(values.begin(), square[row]);
-      for (Index i = 0; i < columns; ++i) to[i * step] = values[i];
-    }
-  }
+  for (Index row = 0; row < rows; ++row, to += row_stride) store_spaced(to, step, square[row], columns);
 }
 
 /// Each of `rows` vectors holds `columns` elements that lie `step` apart. The rest of the square is 0.
