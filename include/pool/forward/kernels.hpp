@@ -179,7 +179,7 @@ class StreamedRun {
     if constexpr (loads_lines && sizeof(typename F::Input) * F::width == sizeof(Vec))
       for (; vectors_ >= lone_run && taps.step <= vectors_ * F::width && taps.count > 0;
            --taps.count, from += taps.step)
-        add([&](Index element) WINOPOOL_INLINE { return F::load(from + element); });
+        add<true>([&](Index element) WINOPOOL_INLINE { return F::load(from + element); });
     for (; taps.count >= streamed_taps; taps.count -= streamed_taps, from += streamed_taps * taps.step)
       add([&](Index element) WINOPOOL_INLINE {
         static_assert(streamed_taps == 8);
@@ -205,12 +205,15 @@ class StreamedRun {
     return std::min(first_ + i * F::width, last_);
   }
 
-  template <class Term>
+  template <bool in_strips = false, class Term>
   [[gnu::always_inline]] void add(const Term& term) {
-    const Index last = vectors_ - 1;
-#pragma GCC unroll 4
-    for (Index i = 0; i < last; ++i) recent_[i] = F::merge(recent_[i], term(first_ + i * F::width));
-    recent_[last] = F::merge(recent_[last], term(where(last)));
+    Index next = 0;
+    if constexpr (in_strips)
+      for (; next + strip_vectors < vectors_; next += strip_vectors)
+        unrolled<strip_vectors>([&](Index i) WINOPOOL_INLINE {
+          recent_[next + i] = F::merge(recent_[next + i], term(first_ + (next + i) * F::width));
+        });
+    for (; next < vectors_; ++next) recent_[next] = F::merge(recent_[next], term(where(next)));
     if constexpr (F::rounds)
       if (++terms_ % (max_taps / 2) == 0) [[unlikely]]
         for (Index i = 0; i < vectors_; ++i) F::carry(earlier_[i], recent_[i]);

@@ -175,6 +175,12 @@ struct Squares {
   }
 };
 
+/// Whether a reducer serves only passes without the width, whose lines have one tap each.
+template <class R>
+inline constexpr bool across_rows =
+    std::same_as<R, Winner<false>> || std::same_as<R, SharedWinnings<false>> ||
+    std::same_as<R, SharedWinnings<true>>;
+
 /// One source pixel, or the start of a row of them.
 struct Tap {
   Index offset;
@@ -289,10 +295,13 @@ struct Sweeper {
   [[gnu::always_inline]] void reduce_row() {
     link = row.width.links[0];
     do {
-      if constexpr (R::common)
+      if constexpr (R::common && across_rows<R>) {
+        if (reduce_while<2, 1>() || reduce_while<3, 1>() || reduce_while<5, 1>()) return;
+      } else if constexpr (R::common) {
         if (reduce_while<1, 1, 2, 3, 4, 5>() || reduce_while<2, 1, 2, 3>() || reduce_while<3, 1, 2, 3>() ||
             reduce_while<4, 1, 2>() || reduce_while<5, 1>())
           return;
+      }
       reduce_pixel();
     } while (advance());
   }
