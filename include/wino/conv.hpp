@@ -39,7 +39,7 @@ class Conv {
   }
   /// Enough for a call on this shape with up to `threads` workers.
   [[nodiscard]] std::size_t workspace_bytes(const Shape& input, int threads = 1) const;
-  [[nodiscard]] std::size_t packed_bytes() const { return packed_.weights_.storage_bytes(); }
+  [[nodiscard]] std::size_t packed_bytes() const { return packed_.weights.storage_bytes(); }
   /// The algorithm, tile and instruction set, in words.
   [[nodiscard]] std::string describe(const Shape& input) const;
 
@@ -52,7 +52,7 @@ class Conv {
   }
 
  private:
-  [[nodiscard]] const detail::Layer& layer() const { return packed_.planned_.layer; }
+  [[nodiscard]] const detail::Layer& layer() const { return packed_.planned.layer; }
   PackedWeights pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options);
 
   std::shared_ptr<const detail::Buffer> storage_;
@@ -65,11 +65,11 @@ Conv<T, L>::Conv(const AnyFilters& filters, const Values& bias, const ConvOption
 
 template <class T, Layout L>
 PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
-  auto planned =
+  const auto planned =
       detail::PlannedLayer::choose(filters.shape, options, L, detail::precision_of(filters.values));
   detail::require(detail::check_values(filters, bias, filters.shape.outputs));
   storage_ = std::make_shared<detail::Buffer>(static_cast<Index>(planned.packed_bytes()));
-  return {std::move(planned), filters, bias, storage_->data()};
+  return {planned, filters, bias, storage_->data()};
 }
 
 template <class T, Layout L>

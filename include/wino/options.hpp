@@ -108,4 +108,15 @@ struct ConvCall {
   PhaseTimes* times = nullptr;
 };
 
+/// Which operator a `ConvTraining` trains: `Conv` or `TransposedConv`.
+enum class ConvKind { ordinary, transposed };
+
+struct TrainingCall {
+  bool accumulate = false;  ///< add the result to what is there, and do not overwrite it
+  Executor executor = {};
+  /// At least `workspace_bytes`, of any alignment. Without it the call allocates its own.
+  std::span<std::byte> workspace = {};
+  PhaseTimes* times = nullptr;
+};
+
 }  // namespace winopool

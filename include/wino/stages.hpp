@@ -69,7 +69,7 @@ class ConvStages {
 
   /// Why a stage would throw for these weights and this workspace, if it would.
   [[nodiscard]] Refusal check(const PackedWeights& weights, std::span<std::byte> workspace) const {
-    if (!weights.planned_.packs_as(planned_)) return "the weights were packed for another layer or tile";
+    if (!weights.planned.packs_as(planned_)) return "the weights were packed for another layer or tile";
     if (workspace.size() < workspace_bytes())
       return detail::concat("workspace has ", workspace.size(), " bytes, but the stages need ",
                             workspace_bytes());
@@ -93,7 +93,7 @@ class ConvStages {
   void transform_input(const PackedWeights& weights, View<const T, L> input, std::span<std::byte> workspace,
                        std::optional<Range> some_blocks = {}) const {
     detail::require(check_input(weights, input, workspace));
-    const detail::Job job = planned_.job(weights.weights_, input_, L);
+    const detail::Job job = planned_.job(weights.weights, input_, L);
     const detail::TensorReader<T, L> reader(input, {job});
     for_each_block(weights, workspace, within("blocks", some_blocks, blocks()),
                    [&](const detail::GuardedBlock& block, Index) { block.transform_inputs(reader); });
@@ -117,7 +117,7 @@ class ConvStages {
                         std::span<std::byte> workspace, std::optional<Range> some_blocks = {},
                         const Residual& residual = {}) const {
     detail::require(check(weights, input, output, workspace, residual));
-    const detail::Job job = planned_.job(weights.weights_, input_, L);
+    const detail::Job job = planned_.job(weights.weights, input_, L);
     const detail::TensorReader<T, L> reader(input, {job});
     const detail::TensorWriter<T, L> writer(output, weights.post_ops(),
                                             {.residual = residual.tensor,
@@ -178,7 +178,7 @@ class ConvStages {
   void for_each_block(const PackedWeights& weights, std::span<std::byte> workspace, Range range,
                       const Function& function) const {
     if (range.size() == 0) return;
-    const detail::Job job = planned_.job(weights.weights_, input_, L);
+    const detail::Job job = planned_.job(weights.weights, input_, L);
     const detail::WinogradDriver driver(job, 1);
     const detail::Scratch scratch(workspace, sizes_.block_bytes, blocks());
     for (Index number = range.begin; number < range.end; ++number) {

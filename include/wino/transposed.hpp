@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "wino/conv.hpp"
-#include "wino/io/phase_writer.hpp"
-#include "wino/plan/parts.hpp"
+#include "wino/detail/parts.hpp"
 
 namespace winopool::inline WINOPOOL_ISA {
 
@@ -49,21 +48,11 @@ class TransposedConv {
   struct State {
     detail::Transposition layer;
     std::vector<detail::PhaseSet> phases;
-    std::vector<PackedWeights> parts = {};
+    std::vector<detail::PackedLayer> parts = {};
     std::size_t bytes = 0;
     detail::Buffer storage = {};
-    float* bias = nullptr;
-    float* slopes = nullptr;
+    std::optional<detail::PostOps> post_ops = {};
   };
-
-  /// Calls `function(job, phases)` for the parts that the padding leaves some outputs of.
-  template <class Function>
-  void for_each_part(const Shape& input, const Function& function) const {
-    for (std::size_t i = 0; i < state_->parts.size(); ++i) {
-      const detail::Job job = state_->parts[i].settled_job(input, L, false);
-      if (job.has_outputs()) function(job, state_->phases[i]);
-    }
-  }
 
   std::shared_ptr<const State> state_;
 };
@@ -80,17 +69,12 @@ TransposedConv<T, L>::TransposedConv(const AnyFilters& filters, const Values& bi
   std::size_t offset = state->bytes = detail::Weights::post_op_bytes(whole);
   for (const detail::PlannedLayer& part : planned.layers) state->bytes += part.packed_bytes();
   state->storage = detail::Buffer(static_cast<Index>(state->bytes));
-  state->bias = reinterpret_cast<float*>(state->storage.data());
-  state->slopes = state->bias + whole.all_outputs() + detail::lanes;
-  detail::pack_bias(bias, whole.all_outputs(), state->bias);
-  detail::pack_slopes(whole.activation, whole.all_outputs(), state->slopes);
+  state->post_ops.emplace(detail::pack_post_ops(whole, bias, state->storage.data()));
   for (std::size_t i = 0; const detail::PlannedLayer& part : planned.layers) {
-    const std::vector<float> values = filters.values.visit([&](const auto* source) {
-      return state->layer.filters_of(state->phases[i], source, filters.shape.order);
-    });
-    state->parts.push_back(
-        {part, {values, detail::filter_shape(part.layer)}, {}, state->storage.data() + offset});
-    offset += planned.layers[i++].packed_bytes();
+    const detail::FilterSource source{filters.values,
+                                      state->layer.filters_of(state->phases[i++], filters.shape.order)};
+    state->parts.emplace_back(part, source, Values(), state->storage.data() + offset);
+    offset += part.packed_bytes();
   }
   state_ = state;
 }
@@ -117,9 +101,8 @@ std::size_t TransposedConv<T, L>::workspace_bytes(const Shape& input, int thread
   detail::require(check(input));
   detail::require(detail::check_threads(threads));
   std::size_t most = 0;
-  for_each_part(input, [&](const detail::Job& job, const detail::PhaseSet&) {
-    most = std::max(most, detail::Schedule(job, threads).workspace_bytes());
-  });
+  for (const detail::PackedLayer& part : state_->parts)
+    most = std::max(most, detail::Schedule(part.settled_job(input, L), threads).workspace_bytes());
   return most;
 }
 
@@ -127,38 +110,22 @@ template <class T, Layout L>
 std::string TransposedConv<T, L>::describe(const Shape& input) const {
   detail::require(check(input));
   std::string ways;
-  for_each_part(input, [&](const detail::Job& job, const detail::PhaseSet&) {
-    const std::string way = detail::describe(job.layer, job.plan) + ", ";
-    if (ways.find(way) == std::string::npos) ways += way;
-  });
-  return detail::concat("transposed by phases, ", ways, detail::isa.name);
+  for (const detail::PackedLayer& part : state_->parts)
+    detail::describe_part(part.settled_job(input, L), ways);
+  return detail::concat("transposed by phases", ways, ", ", detail::isa.name);
 }
 
 template <class T, Layout L>
 void TransposedConv<T, L>::operator()(View<const T, L> input, View<T, L> output, const Call& call) const {
   detail::require(check(input, output, call));
   if constexpr (Element<T>) {
-    const detail::Transposition& layer = state_->layer;
-    const detail::Volume extent = detail::to_volume(output.shape().spatial, 1);
-    const detail::TensorWriter<T, L> writer(output, {state_->bias, state_->slopes, layer.whole.activation},
-                                            call);
-    // The parts take turns in one workspace.
-    const std::size_t lacking =
-        call.workspace.data() == nullptr ? workspace_bytes(input.shape(), call.executor.workers()) : 0;
-    const detail::Buffer own = lacking > 0 ? detail::Buffer(static_cast<Index>(lacking)) : detail::Buffer();
-    const std::span<std::byte> workspace = lacking > 0 ? std::span(own.data(), lacking) : call.workspace;
-    for_each_part(input.shape(), [&](const detail::Job& job, const detail::PhaseSet& phases) {
-      detail::Schedule(job, call.executor.workers())
-          .run(detail::TensorReader<T, L>(input, {job, call.input_scale, call.input_shift}),
-               detail::PhaseWriter(writer, layer, phases, extent), call.executor, workspace, call.times);
-    });
-    if (layer.reaches_all()) return;
-    const Index rows = input.shape().batch * extent[0] * extent[1];
-    const Index workers =
-        detail::useful_workers(detail::real(output.shape().size()) / detail::lanes, call.executor.workers());
-    call.executor.run(workers, [&](int worker) {
-      detail::write_unreached(writer, layer, extent, detail::share(rows, workers, worker));
-    });
+    const bool given = call.workspace.data() != nullptr;
+    const detail::Workspace workspace(call.workspace,
+                                      given ? 0 : workspace_bytes(input.shape(), call.executor.workers()));
+    const detail::PartRunner<T, L> runner(state_->layer, input, output, *state_->post_ops, call);
+    for (std::size_t i = 0; i < state_->parts.size(); ++i)
+      runner.run(state_->parts[i], state_->phases[i], workspace.from(0));
+    runner.finish();
   }
 }
 

@@ -42,57 +42,61 @@ Tensor<T, L> fresh_output(const Shape& shape, const ConvCall<T, L>& call) {
   return Tensor<T, L>(shape);
 }
 
+struct PackedLayer {
+  PlannedLayer planned;
+  Weights weights;
+  bool has_usable_group = false;
+
+  /// Only for sizes.
+  explicit PackedLayer(PlannedLayer layer, std::byte* storage = nullptr)
+      : planned(std::move(layer)), weights(planned.layer, planned.plan, align_up(storage)) {}
+
+  PackedLayer(PlannedLayer layer, const FilterSource& filters, const Values& bias, std::byte* storage,
+              const Executor& executor = {})
+      : PackedLayer(std::move(layer), storage) {
+    pack(planned.layer, planned.plan.tile, filters, bias, weights, executor);
+    for (Index group = 0; planned.plan.tile && group < planned.layer.groups; ++group)
+      has_usable_group |= weights.limits[group].size != GuardLimits::no_size;
+  }
+
+  /// A call's job, which is direct if the guard would turn every tile away.
+  [[nodiscard]] Job settled_job(const Shape& input, Layout layout) const {
+    Job job = planned.job(weights, input, layout);
+    if (job.plan.tile && !(has_usable_group && stays_accurate(*job.plan.tile, job.layer.inputs, job.axes)))
+      job.plan = {};
+    Job settled = job.squeezed();
+    settled.plan.along_rows = !job.plan.tile && job.has_outputs() && goes_along_rows(settled);
+    return settled;
+  }
+  /// What a workspace or an output must not overlap.
+  [[nodiscard]] std::span<const std::byte> bytes() const {
+    return {reinterpret_cast<const std::byte*>(weights.bias), to_size(weights.bytes)};
+  }
+  [[nodiscard]] PostOps post_ops() const { return {weights.bias, weights.slopes, planned.layer.activation}; }
+
+  template <class T, Layout L>
+  [[nodiscard]] Refusal check_call(const View<const T, L>& input, const View<T, L>& output,
+                                   const ConvCall<T, L>& call) const {
+    if (auto refusal = planned.layer.check_input("input", input.shape())) return refusal;
+    return detail::check_call(input, output, planned.layer.output_shape(input.shape()), call, bytes());
+  }
+};
+
 }  // namespace winopool::detail::inline WINOPOOL_ISA
 
 namespace winopool::inline WINOPOOL_ISA {
 
 /// A layer whose weights lie packed in storage that it does not own. It serves every element type and
 /// layout. The bytes are specific to the build: they are not a format to save.
-class PackedWeights {
- private:
+class PackedWeights : detail::PackedLayer {
   template <class, Layout>
   friend class Conv;
   template <class, Layout>
   friend class ConvStages;
-  template <class, Layout>
-  friend class TransposedConv;
 
-  PackedWeights(detail::PlannedLayer planned, const AnyFilters& filters, const Values& bias,
+  PackedWeights(const detail::PlannedLayer& layer, const AnyFilters& filters, const Values& bias,
                 std::byte* storage)
-      : planned_(std::move(planned)), weights_(planned_.layer, planned_.plan, detail::align_up(storage)) {
-    detail::pack(planned_.layer, planned_.plan.tile, filters, bias, weights_);
-    for (Index group = 0; planned_.plan.tile && group < planned_.layer.groups; ++group)
-      has_usable_group_ |= weights_.limits[group].size != detail::GuardLimits::no_size;
-  }
-
-  /// A call's job, which is direct if the guard would turn every tile away.
-  [[nodiscard]] detail::Job settled_job(const Shape& input, Layout layout, bool squeezes = true) const {
-    detail::Job result = planned_.job(weights_, input, layout);
-    if (result.plan.tile &&
-        !(has_usable_group_ && stays_accurate(*result.plan.tile, result.layer.inputs, result.axes)))
-      result.plan = {};
-    detail::Job job = squeezes ? result.squeezed() : result;
-    job.plan.along_rows = !job.plan.tile && job.has_outputs() && goes_along_rows(job);
-    return job;
-  }
-  /// What a workspace or an output must not overlap.
-  [[nodiscard]] std::span<const std::byte> bytes() const {
-    return {reinterpret_cast<const std::byte*>(weights_.bias), detail::to_size(weights_.bytes)};
-  }
-  [[nodiscard]] detail::PostOps post_ops() const {
-    return {weights_.bias, weights_.slopes, planned_.layer.activation};
-  }
-
-  template <class T, Layout L>
-  [[nodiscard]] Refusal check_call(const View<const T, L>& input, const View<T, L>& output,
-                                   const ConvCall<T, L>& call) const {
-    if (auto refusal = planned_.layer.check_input("input", input.shape())) return refusal;
-    return detail::check_call(input, output, planned_.layer.output_shape(input.shape()), call, bytes());
-  }
-
-  detail::PlannedLayer planned_;
-  detail::Weights weights_;
-  bool has_usable_group_ = false;
+      : PackedLayer(layer, {filters.values, {filters.shape, layer.layer.groups}}, bias, storage) {}
 };
 
 }  // namespace winopool::inline WINOPOOL_ISA

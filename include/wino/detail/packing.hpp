@@ -3,28 +3,84 @@
 
 #include <algorithm>
 
+#include "wino/gemm/skipping.hpp"
 #include "wino/guard/profile.hpp"
+#include "wino/plan/filter_map.hpp"
+#include "winopool/simd/transpose.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
+/// Gives the weight at one offset in each of up to `lanes` filters. It transposes a square of them at a time.
 template <Element T>
-void pack_direct(const T* source, const FilterShape& shape, const Weights& weights) {
-  const Index taps = shape.kernel.volume();
-  const auto [output_stride, input_stride, tap_stride] = FilterSteps(shape);
+class FilterLanes {
+ public:
+  FilterLanes(const T* source, const FilterMap& map, Range channels)
+      : source_(source),
+        size_(map.size),
+        count_(channels.size()),
+        behind_(map.tap_step[2] < 0 && map.input_step != 1 ? lanes - 1 : 0),
+        ahead_(std::max<Index>(4 * map.input_step, 64)) {
+    for (Index i = 0; i < count_; ++i) {
+      starts_[i] = map.filter(channels.begin + i);
+      adjoin_ &= starts_[i] == starts_[0] + i;
+    }
+  }
+
+  Vec operator()(Index offset) {
+    if (adjoin_) return load_vec(source_ + starts_[0] + offset, count_);
+    if (!held_.contains(offset)) hold(offset);
+    return square_[offset - held_.begin];
+  }
+
+ private:
+  void hold(Index offset) {
+    const Index first = std::max<Index>(offset - behind_, 0);
+    held_ = {first, first + lanes};
+    Square rows;
+    unrolled<lanes>([&](Index i) WINOPOOL_INLINE {
+      prefetch_lines<1, Cache::l1>(reinterpret_cast<std::uintptr_t>(source_) +
+                                   to_size(starts_[i] + first + ahead_) * sizeof(T));
+      rows[i] = i < count_
+                    ? load_vec(source_ + starts_[i] + first, std::min(lanes, size_ - starts_[i] - first))
+                    : Vec(0);
+    });
+    transpose(rows);
+    unrolled<lanes>([&](Index i) WINOPOOL_INLINE { square_[i] = rows[i]; });
+  }
+
+  Square square_;
+  const T* source_;
+  Index size_;
+  Index count_;
+  Index behind_;  ///< how far a square starts before the offset that it is for, if the taps run backwards
+  Index ahead_;   ///< of the prefetch
+  Array<Index, lanes> starts_{};
+  Range held_;
+  bool adjoin_ = true;
+};
+
+template <Element T>
+void pack_panel(const T* source, const FilterMap& map, const Layer& layer, const Weights& weights,
+                Index matrix, Index column) {
   const Panels panels = weights.direct_panels;
-  for (Index matrix = 0; matrix < shape.outputs / panels.columns; ++matrix) {
-    for (Index column = 0; column < panels.columns; column += panel_width) {
-      const Index width = panels.width(column);
-      const Index used = std::min(width, panels.columns - column);
-      const T* const filters = source + (matrix * panels.columns + column) * output_stride;
-      float* to = weights.direct_matrix(matrix) + panels.offset(column);
-      for (Index tap = 0; tap < taps; ++tap) {
-        for (Index input = 0; input < shape.inputs; ++input, to += width) {
-          const T* const from = filters + tap * tap_stride + input * input_stride;
-          for (Index i = 0; i < width; ++i)
-            to[i] = i < used ? static_cast<float>(from[i * output_stride]) : 0;
-        }
-      }
+  const Index width = panels.width(column);
+  const Volume kernel = layer.kernel();
+  const Index inputs = layer.inputs;
+  // The source is read in its own order: all inputs of a tap, or all taps of an input.
+  const Index together = map.input_step == 1 ? inputs : 1;
+  for (Index lane = 0; lane < width; lane += lanes) {
+    const Index first = matrix * panels.columns + column + lane;
+    FilterLanes<T> filters(source, map, {first, first + std::min(lanes, panels.columns - column - lane)});
+    const Index count = std::min(lanes, width - lane);
+    for (Index input = 0; input < inputs; input += together) {
+      float* to = weights.direct_matrix(matrix) + panels.offset(column, input) + lane;
+      for (Index z = 0; z < kernel[0]; ++z)
+        for (Index y = 0; y < kernel[1]; ++y)
+          for (Index x = 0; x < kernel[2]; ++x, to += inputs * width) {
+            const Index offset = map.first_tap + z * map.tap_step[0] + y * map.tap_step[1] +
+                                 x * map.tap_step[2] + input * map.input_step;
+            for (Index i = 0; i < together; ++i) store_vec(to + i * width, filters(offset + i), count);
+          }
     }
   }
 }
@@ -59,39 +115,29 @@ class FilterTransform {
 
 /// Within a panel, a tap and a point are each one run of all inputs by columns, so the transform is
 /// elementwise over those runs.
-inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights& weights, Index group) {
+inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights& weights, Index group,
+                             Index column) {
   constexpr Index run = 128;
   const FilterTransform along_y(tile.y);
   const FilterTransform along_x(tile.x);
   const Index point_step = weights.point_panels.size();
   Array<float, max_points * max_points * run> half;  // transformed along x only
-  for (Index column = 0; column < layer.outputs; column += panel_width) {
-    const Index tap_step = layer.inputs * weights.direct_panels.width(column);
-    for (Index piece = 0; piece < tile.pieces(); ++piece) {
-      const Piece3d taps = tile.piece(piece);
-      const float* const from = weights.direct_matrix(group) + weights.direct_panels.offset(column);
-      float* const to =
-          weights.point_matrix(group, 0) + weights.point_panels.offset(column, piece * layer.inputs);
-      for (Index i = 0; i < tap_step; i += run) {
-        const Index size = std::min(run, tap_step - i);
-        for (Index tap = taps.y.skipped; tap < tile.y.taps; ++tap)
-          along_x(taps.x,
-                  from + tile.tap(taps, tap, std::min(taps.x.skipped, tile.x.taps - 1)) * tap_step + i,
-                  tile.x.stride * tap_step, &half[tap * max_points * run], run, size);
-        for (Index point = 0; point < tile.x.inputs(); ++point)
-          along_y(taps.y, half.begin() + (taps.y.skipped * max_points + point) * run, max_points * run,
-                  to + point * point_step + i, tile.x.inputs() * point_step, size);
-      }
+  const Index tap_step = layer.inputs * weights.direct_panels.width(column);
+  for (Index piece = 0; piece < tile.pieces(); ++piece) {
+    const Piece3d taps = tile.piece(piece);
+    const float* const from = weights.direct_matrix(group) + weights.direct_panels.offset(column);
+    float* const to =
+        weights.point_matrix(group, 0) + weights.point_panels.offset(column, piece * layer.inputs);
+    for (Index i = 0; i < tap_step; i += run) {
+      const Index size = std::min(run, tap_step - i);
+      for (Index tap = taps.y.skipped; tap < tile.y.taps; ++tap)
+        along_x(taps.x, from + tile.tap(taps, tap, std::min(taps.x.skipped, tile.x.taps - 1)) * tap_step + i,
+                tile.x.stride * tap_step, &half[tap * max_points * run], run, size);
+      for (Index point = 0; point < tile.x.inputs(); ++point)
+        along_y(taps.y, half.begin() + (taps.y.skipped * max_points + point) * run, max_points * run,
+                to + point * point_step + i, tile.x.inputs() * point_step, size);
     }
   }
-}
-
-inline bool all_finite(const float* values, Index size) {
-  Vec largest(0);
-  for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
-    largest = larger_size(largest, xsimd::abs(load_vec(values + i, count)));
-  });
-  return xsimd::all(largest < Vec(std::numeric_limits<float>::infinity()));
 }
 
 inline void pack_slopes(const Activation& activation, Index channels, float* to) {
@@ -109,9 +155,22 @@ inline void pack_bias(const Values& bias, Index channels, float* to) {
 }
 
 /// Everything that is made from the filters. It needs them in f32.
-inline void pack_filters(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
-                         Weights& weights) {
-  filters.values.visit([&](const auto* values) { pack_direct(values, filters.shape, weights); });
+inline void pack_filters(const Layer& layer, const std::optional<Tile>& tile, const FilterSource& filters,
+                         Weights& weights, const Executor& executor) {
+  const Index columns = weights.direct_panels.columns;
+  const Index matrices = layer.all_outputs() / columns;
+  const Index workers =
+      useful_workers(real(weights.bytes) / lanes,
+                     std::min<Index>(executor.workers(), matrices * ceil_div(columns, panel_width)));
+  executor.run(workers, [&](int worker) {
+    for_each_share(matrices, columns, panel_width, workers, worker, [&](Index matrix, Range some) {
+      for (Index column = some.begin; column < some.end; column += panel_width) {
+        filters.values.visit(
+            [&](const auto* values) { pack_panel(values, filters.map, layer, weights, matrix, column); });
+        if (tile && !weights.compact) pack_transformed(layer, *tile, weights, matrix, column);
+      }
+    });
+  });
   const float* const direct = weights.direct_matrix(0);
   weights.finite = all_finite(direct, weights.direct_size(layer));
   for (Index i = 0, depth = weights.direct_panels.depth; weights.dots != nullptr && i < layer.outputs * depth;
@@ -119,25 +178,22 @@ inline void pack_filters(const Layer& layer, const std::optional<Tile>& tile, co
     weights.dots[i] = direct[weights.direct_panels.offset(0, i % depth) + i / depth];
   if (!tile) return;
   std::fill_n(weights.channel_weights + layer.all_inputs(), lanes, 0.0F);
-  for (Index group = 0; group < layer.groups; ++group) {
-    if (!weights.compact) pack_transformed(layer, *tile, weights, group);
-    pack_guard(layer, *tile, weights, group);
-  }
+  for (Index group = 0; group < layer.groups; ++group) pack_guard(layer, *tile, weights, group);
 }
 
-inline void pack(const Layer& layer, const std::optional<Tile>& tile, const AnyFilters& filters,
-                 const Values& bias, Weights& weights) {
+inline void pack(const Layer& layer, const std::optional<Tile>& tile, const FilterSource& filters,
+                 const Values& bias, Weights& weights, const Executor& executor) {
   pack_bias(bias, layer.all_outputs(), weights.bias);
   pack_slopes(layer.activation, layer.all_outputs(), weights.slopes);
   if (!layer.input_activation.slopes.empty())
     pack_slopes(layer.input_activation, layer.all_inputs(), weights.input_slopes);
-  if (weights.precision == Precision::f32) return pack_filters(layer, tile, filters, weights);
+  if (weights.precision == Precision::f32) return pack_filters(layer, tile, filters, weights, executor);
   const Index size = weights.direct_size(layer);
   const Buffer buffer((size + lanes) * Index{sizeof(float)});
   Weights wide = weights;
   wide.precision = Precision::f32;
   wide.direct = buffer.data();
-  pack_filters(layer, tile, filters, wide);
+  pack_filters(layer, tile, filters, wide, executor);
   weights.finite = wide.finite;
   weights.visit_direct(
       0, [size, from = wide.direct_matrix(0)](auto* to) {  // exactly, as they came in this type

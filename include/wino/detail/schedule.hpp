@@ -12,7 +12,7 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 class Schedule {
  public:
   Schedule(const Job& job, Index threads) : job_(job), threads_(threads) {
-    if (job.batch == 0) return;
+    if (job.batch == 0 || !job.has_outputs()) return;
     const Index useful = threads > 1 ? useful_workers(modelled_cycles(job), threads) : 1;
     const auto adopt = [&](const auto& driver) {
       workers_ = driver.workers();

@@ -130,9 +130,10 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
     const Index* const offsets = sweep.rows + first;
     WINOPOOL_UNROLL
     for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + offsets[row];
-    if (length == 1) {  // whose weights are too few to need a prefetch
+    if (length == 1) {
       do {
         tile.add(inputs, *run, weights);
+        prefetch_lines<lines, Cache::l2>(std::exchange(prefetch, prefetch + prefetch_step));
         weights += width * packet_lanes;
       } while (++run != std::to_address(sweep.runs.end()));
     } else {

@@ -71,8 +71,17 @@ void skipping_kernel(Sweep& sweep, const Leg leg) {
   }
 }
 
-/// Whether a sample of the rows has enough zeros, for a product with this many columns.
-inline bool worth_skipping(const Rows& left, Index columns) {
+inline bool all_finite(const float* values, Index size) {
+  Vec largest(0);
+  for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
+    largest = larger_size(largest, xsimd::abs(load_vec(values + i, count)));
+  });
+  return xsimd::all(largest < Vec(std::numeric_limits<float>::infinity()));
+}
+
+/// Whether a sample of the rows has enough zeros, for a product with this many columns. `extra` is
+/// any other cost of skipping, as a share of the dense time.
+inline bool worth_skipping(const Rows& left, Index columns, double extra = 0) {
   constexpr Index samples = 12;
   if (skipping_cost(0, left.run_length, columns) >= 1) return false;
   const Index terms = std::min(left.run_length, mask_terms);
@@ -85,7 +94,7 @@ inline bool worth_skipping(const Rows& left, Index columns) {
         std::popcount(nonzero_bits(left.data + left.rows[to_size(row)] + left.runs[to_size(run)] + k, terms));
   }
   constexpr double margin = 0.97;  // for the error of the sample
-  return skipping_cost(real(nonzeros) / real(samples * terms), left.run_length, columns) < margin;
+  return skipping_cost(real(nonzeros) / real(samples * terms), left.run_length, columns) + extra < margin;
 }
 
 /// The first `width` columns of a product, which are `skipping_width` or half of that.
@@ -103,7 +112,7 @@ inline void skip_zeros(const Product& product, Index width, float* paused) {
   sweep.results = product.results;
   sweep.column = 0;
   sweep.tail = std::min(product.columns.size(), width) - (width - packet_lanes);
-  sweep.accumulate = false;
+  sweep.accumulate = product.accumulate;
   Index row = 0;
   const auto stint = [&](std::span<const Index> runs, Index start, Index length, bool is_last) {
     sweep.destination = is_last ? product.destination : nullptr;

@@ -95,14 +95,16 @@ inline void pack_guard(const Layer& layer, const Tile& tile, const Weights& weig
   const Panels& panels = weights.point_panels;
   const float largest = weigh_channels(layer, weights, group);
   GuardLimits& limits = weights.limits[group] = {size_limit(largest, panels.depth), largest, false};
+  // Bounds that say nothing leave more tiles in doubt, which costs less than finding them for one call.
+  const bool bounded = !(layer.packs_each_call && weights.compact);
   for (Index row = 0; row < panels.depth; ++row) {
     profile.scales[row] = weights.channel_weights[group * layer.inputs + row % layer.inputs];
     profile.zero_taps[row] = profile.zero_taps[row % layer.inputs];
-    profile.least_share[row] = 1;
-    profile.most_share[row] = 0;
+    profile.least_share[row] = bounded ? 1 : 0;
+    profile.most_share[row] = bounded ? 0 : 1;
     limits.zero_taps |= profile.zero_taps[row] != 0;
   }
-  for (Index column = 0; column < panels.columns; column += panel_width)
+  for (Index column = 0; bounded && column < panels.columns; column += panel_width)
     share_out({layer, tile, weights, group}, profile, panels, column);
 }
 

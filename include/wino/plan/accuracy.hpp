@@ -11,12 +11,15 @@ namespace winopool::detail {
 /// Half the bound, because the few outputs of a small map scatter widely around the model.
 inline constexpr double max_modelled_error = 5e-6;
 
+inline constexpr double one_rounding = 1.8e-8;
+inline constexpr double transform_roundings = 20;
+
 /// The relative L2 error of a tile in f32, on normal data. Each addition to a running sum rounds once, and
-/// the transforms add about 20 roundings more. Measured errors are 0.8 to 1.2 times this.
+/// the transforms add some more. Measured errors are 0.8 to 1.2 times this.
 inline double modelled_error(const Tile& tile, Index inputs) {
-  constexpr double one_rounding = 1.8e-8;
   const Index terms = tile.pieces() * inputs;
-  const double roundings = real(std::min(terms, tile.terms)) + real(terms) / real(tile.terms) + 20;
+  const double roundings =
+      real(std::min(terms, tile.terms)) + real(terms) / real(tile.terms) + transform_roundings;
   return one_rounding * std::sqrt(roundings) * error_gain(tile.y.outputs, tile.y.taps) *
          error_gain(tile.x.outputs, tile.x.taps);
 }

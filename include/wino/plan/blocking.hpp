@@ -87,7 +87,9 @@ class Blocking {
     constexpr Index fixed_bytes = 1 << 19;  // the patch, the lookahead and the like
     constexpr Index state_bytes = 1024;
     constexpr Index guard_rows = 4;
-    return (max_scratch_bytes - fixed_bytes) / (tile_bytes(job, matrices(job) + guard_rows) + state_bytes);
+    // In training, larger blocks spare a workspace that holds all the transformed weights.
+    const Index most = max_scratch_bytes * (job.layer.packs_each_call && job.plan.compact ? 3 : 1);
+    return (most - fixed_bytes) / (tile_bytes(job, matrices(job) + guard_rows) + state_bytes);
   }
 
   /// Every block streams the weights again. If they come from memory, or the matrices cannot stay in L2

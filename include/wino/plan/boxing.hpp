@@ -72,9 +72,16 @@ inline Index staged_floats(const Job& job, const Box& box, Index groups) {
 /// An item is one box with one set of groups.
 class Boxing {
  public:
-  Boxing(const Job& job, Index workers)
+  struct Aim {
+    Index outputs;
+    Index width;
+    Index groups;
+    Index unit = 1;  ///< of the width
+  };
+
+  Boxing(const Job& job, Index workers) : Boxing(job, workers, aim_for(job)) {}
+  Boxing(const Job& job, Index workers, const Aim& aim)
       : job_(job), extent_{job.batch, job.axes[0].output, job.axes[1].output, job.axes[2].output} {
-    const Aim aim = aim_for(job);
     set_groups_ = std::clamp<Index>(aim.groups, 1, job.layer.groups);
     unit_ = aim.unit;
     fill_from_the_inside(aim);
@@ -108,13 +115,6 @@ class Boxing {
   }
 
  private:
-  struct Aim {
-    Index outputs;
-    Index width;
-    Index groups;
-    Index unit = 1;  ///< of the width
-  };
-
   /// With fewer outputs than this, a box waits for its weights.
   static constexpr Index ample_outputs = 4 * Index{isa.gemm_rows};
   /// With this many tasks each, it hardly matters that one worker has one more.

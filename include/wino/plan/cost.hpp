@@ -50,13 +50,14 @@ inline constexpr double move_cycles = 2.5 * vector_cost;
 /// More, if it is transposed on the way.
 inline constexpr double transpose_cycles = 4 * vector_cost;
 
-/// The share of its time that a direct layer keeps by skipping zeros. A layer with a ReLU is taken to follow
-/// one, and so to have half of its inputs 0.
+/// The share of its time that a direct layer keeps by skipping zeros. A layer with a ReLU, or in training, is
+/// taken to follow one, and so to have half of its inputs 0.
 inline double skipping_share(const Layer& layer) {
   const auto rectifies = [](const Activation& activation) {
     return activation.kind == Activation::Kind::clamp && activation.low == 0;
   };
-  if (!rectifies(layer.activation) && !rectifies(layer.input_activation)) return 1;
+  const bool trains_forward = layer.packs_each_call && !layer.is_part;
+  if (!trains_forward && !rectifies(layer.activation) && !rectifies(layer.input_activation)) return 1;
   return std::min(1.0, skipping_cost(0.5, layer.inputs, layer.outputs));
 }
 
@@ -145,6 +146,17 @@ inline double making_cycles(const Job& job) {
   };
   return taps(job.plan.tile->y) * taps(job.plan.tile->x) * real(job.weights.point_panels.size()) / lanes *
          cycles_per_tap;
+}
+
+/// What packing costs beyond that of a direct layer.
+inline double packing_cycles(const Job& job) {
+  constexpr double guard_cycles = 3 * vector_cost;  // for a vector of the filters
+  constexpr double point_cycles = 8 * vector_cost;  // for one of the points' weights
+  if (!job.plan.tile) return 0;
+  const Weights& weights = job.weights;
+  return real(job.layer.groups) / lanes *
+         (guard_cycles * real(weights.direct_panels.size()) +
+          point_cycles * real(weights.points * weights.point_panels.size()));
 }
 
 inline double winograd_cycles(const Job& job) {

@@ -29,13 +29,23 @@ struct Job {
         batch(input.batch),
         layout(in) {}
 
-  /// Without the innermost axes of extent 1, so that rows are long.
+  /// The same call, for a layer with other channels.
+  Job(const Job& job, const Layer& of)
+      : layer(of),
+        plan(job.plan),
+        weights(job.weights),
+        axes(job.axes),
+        batch(job.batch),
+        layout(job.layout),
+        dropped_axes(job.dropped_axes) {}
+
+  /// Without the innermost axes of extent 1, so that rows are long. A part keeps the axes of its phases.
   [[nodiscard]] Job squeezed() const {
     Job job = *this;
     const auto is_point = [](const Axis& axis) {
       return axis.input == 1 && axis.output == 1 && axis.kernel == 1 && axis.before == 0;
     };
-    while (job.dropped_axes < layer.rank() - 1 && is_point(job.axes[2]) &&
+    while (!layer.is_part && job.dropped_axes < layer.rank() - 1 && is_point(job.axes[2]) &&
            (!plan.tile || job.plan.tile->can_turn())) {
       job.axes = {Axis{}, job.axes[0], job.axes[1]};
       for (std::optional<Tile>* tile : {&job.plan.tile, &job.plan.small_tile})

@@ -7,19 +7,6 @@
 
 namespace winopool::detail {
 
-/// Steps in the caller's weights, along the shape's outputs, its inputs and its taps.
-struct FilterSteps {
-  Index first, second, tap;
-
-  explicit FilterSteps(const FilterShape& shape) {
-    const Index taps = shape.kernel.volume();
-    const bool outputs_last = shape.order == FilterOrder::hwio;
-    first = outputs_last ? 1 : taps * shape.inputs;
-    second = outputs_last ? shape.outputs : shape.order == FilterOrder::ohwi ? 1 : taps;
-    tap = shape.order == FilterOrder::oihw ? 1 : shape.inputs * second;
-  }
-};
-
 /// The element type in which the filters themselves are kept.
 enum class Precision { f32, f16, bf16 };
 
@@ -38,6 +25,8 @@ struct Layer {
   Activation input_activation;
   Activation activation;
   Precision precision;
+  bool is_part = false;          ///< of a transposed layer
+  bool packs_each_call = false;  ///< as in training, so that packing is part of a plan's cost
 
   /// For arguments that have passed `check_layer`.
   Layer(const FilterShape& filters, const ConvOptions& options, Precision type = Precision::f32)

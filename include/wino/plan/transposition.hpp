@@ -11,8 +11,7 @@
 #include <numeric>
 #include <vector>
 
-#include "wino/plan/layer.hpp"
-#include "wino/plan/subproblems.hpp"
+#include "wino/plan/filter_map.hpp"
 
 namespace winopool::detail {
 
@@ -177,33 +176,18 @@ class Transposition {
     return {each(&Axis::kernel), 1, Sides{each(&Axis::before), each(&Axis::after)}, each(&Axis::dilation)};
   }
 
-  /// A part's filters, as (phase, output, input, taps reversed).
-  template <Element T>
-  [[nodiscard]] std::vector<float> filters_of(const PhaseSet& part, const T* source,
-                                              FilterOrder order) const {
-    const FilterSteps steps({whole.all_inputs(), whole.outputs, whole.window.kernel, order});
-    const Volume taps = to_volume(window(part).kernel, 1);
-    std::vector<float> result;
-    result.reserve(
-        to_size(phases_in(part) * whole.all_outputs() * whole.inputs * taps[0] * taps[1] * taps[2]));
-    for (Index number = 0; number < phases_in(part); ++number) {
-      const Volume phase = phase_at(part, number);
-      const auto tap = [&](Index axis, Index i) { return phase[axis] + i * axes[axis].period(); };
-      std::vector<Index> offsets;
-      for (Index z = taps[0] - 1; z >= 0; --z)
-        for (Index y = taps[1] - 1; y >= 0; --y)
-          for (Index x = taps[2] - 1; x >= 0; --x)
-            offsets.push_back(((tap(0, z) * axes[1].kernel + tap(1, y)) * axes[2].kernel + tap(2, x)) *
-                              steps.tap);
-      for (Index output = 0; output < whole.all_outputs(); ++output) {
-        const T* from = source + output / whole.outputs * whole.inputs * steps.first +
-                        output % whole.outputs * steps.second;
-        for (Index input = 0; input < whole.inputs; ++input)
-          for (const Index offset : offsets)
-            result.push_back(static_cast<float>(from[input * steps.first + offset]));
-      }
+  [[nodiscard]] FilterMap filters_of(const PhaseSet& part, FilterOrder order) const {
+    FilterMap map({whole.all_inputs(), whole.outputs, whole.window.kernel, order}, whole.groups);
+    map.outputs = whole.outputs;
+    std::swap(map.output_step, map.input_step);
+    map.phase_step = map.tap_step;
+    for (Index i = 0; i < max_rank; ++i) {
+      map.phases[i] = part[i].size();
+      map.first_tap +=
+          (part[i].begin + (axes[i].taps(part[i].begin) - 1) * axes[i].period()) * map.tap_step[i];
+      map.tap_step[i] *= -std::min(axes[i].period(), axes[i].kernel);
     }
-    return result;
+    return map;
   }
 
  private:

@@ -13,7 +13,7 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 inline std::pair<bool, double> cost_of(const Job& job) {
   const std::optional<Tile>& tile = job.plan.tile;
   return {tile && (!stays_accurate(*tile, job.layer.inputs, job.axes) || !Blocking::fits_scratch(job)),
-          modelled_cycles(job.squeezed())};
+          modelled_cycles(job.squeezed()) + (job.layer.packs_each_call ? packing_cycles(job) : 0)};
 }
 
 /// The layer and the input that plans are costed on.
@@ -63,7 +63,8 @@ struct Trial {
     const Volume mid_sized{
         4096, std::clamp<Index>(vgg_span / std::max(layer.inputs, layer.outputs) / stride, 14, 56),
         24};  // by rank
-    Shape shape{1, layer.all_inputs(), layer.window.kernel};
+    constexpr Index training_batch = 16;
+    Shape shape{layer.packs_each_call ? training_batch : 1, layer.all_inputs(), layer.window.kernel};
     const Axes axes = layer.window.over(shape.spatial);
     for (Index i = 0; i < layer.rank(); ++i) {
       const Axis& axis = axes[max_rank - layer.rank() + i];

@@ -53,10 +53,15 @@ class Block {
     return {pieces.begin * job_.layer.inputs, pieces.end * job_.layer.inputs};
   }
 
+  /// The rows of the tiles that use a point.
+  [[nodiscard]] Range rows_at(Index point) const {
+    return memory_.contents->edges.rows_using(tiling_.y.last.uses(point / tile_.x.inputs()),
+                                              tiling_.x.last.uses(point % tile_.x.inputs()));
+  }
+
   /// The products at one point. The caller says which weights, and which of the group's outputs.
   void multiply_at(Index point, Range terms, Product product) const {
-    const Range rows = memory_.contents->edges.rows_using(tiling_.y.last.uses(point / tile_.x.inputs()),
-                                                          tiling_.x.last.uses(point % tile_.x.inputs()));
+    const Range rows = rows_at(point);
     product.first_row = terms.begin;
     product.left = {memory_.inputs + point * memory_.point_stride + terms.begin,
                     {memory_.row_offsets + rows.begin, to_size(rows.size())},
@@ -118,11 +123,24 @@ class Block {
     }
   }
 
- private:
+  /// The pixels of a strip's tile i, as lines along x.
+  [[nodiscard]] Lines along_row(const Patch& patch, Index i) const {
+    return {patch.at(0, i * tile_.x.outputs), patch.pixel_stride, patch.row_stride,
+            tile_.x.outputs * patch.pixel_stride};
+  }
+
+  /// A pass along y, in place, with each row of the patch as one value.
+  static Pass along_columns(const Patch& patch, Points points, Index width) {
+    points.infinity_slot = points.finite;  // the rows have no gaps
+    const Lines rows{patch.data, patch.row_stride};
+    return {.pixels = rows, .points = rows, .along = points, .size = width * patch.pixel_stride};
+  }
+
   [[nodiscard]] TileState& state(const Strip& strip, Index i) const {
     return memory_.states[strip.tiles.begin + i];
   }
 
+ private:
   /// A tile's values in the Winograd domain, as lines along x.
   [[nodiscard]] Lines lines(float* matrices, Index row, Index column) const {
     return {matrices + row * memory_.row_stride + column, memory_.point_stride,
@@ -215,19 +233,6 @@ class Block {
         clear_floats(sums, patch.pixel_stride);
       }
     }
-  }
-
-  /// The pixels of a strip's tile i, as lines along x.
-  [[nodiscard]] Lines along_row(const Patch& patch, Index i) const {
-    return {patch.at(0, i * tile_.x.outputs), patch.pixel_stride, patch.row_stride,
-            tile_.x.outputs * patch.pixel_stride};
-  }
-
-  /// A pass along y, in place, with each row of the patch as one value.
-  static Pass along_columns(const Patch& patch, Points points, Index width) {
-    points.infinity_slot = points.finite;  // the rows have no gaps
-    const Lines rows{patch.data, patch.row_stride};
-    return {.pixels = rows, .points = rows, .along = points, .size = width * patch.pixel_stride};
   }
 
   const Job& job_;

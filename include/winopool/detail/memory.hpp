@@ -70,6 +70,22 @@ class Arena {
   Index used_ = 0;
 };
 
+/// The caller's workspace or, if there is none, a new one.
+class Workspace {
+ public:
+  Workspace(std::span<std::byte> given, std::size_t needed) : bytes_(given) {
+    if (given.data() != nullptr || needed == 0) return;
+    owned_ = Buffer(static_cast<Index>(needed));
+    bytes_ = {owned_.data(), needed};
+  }
+
+  [[nodiscard]] std::span<std::byte> from(std::size_t offset) const { return bytes_.subspan(offset); }
+
+ private:
+  Buffer owned_;
+  std::span<std::byte> bytes_;
+};
+
 /// One private area per worker, in the caller's workspace or, if there is none, in a new allocation.
 class Scratch {
  public:

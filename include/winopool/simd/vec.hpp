@@ -234,6 +234,12 @@ template <class Body>
   for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE { store_vec(to + i, Vec(0), count); });
 }
 
+[[gnu::always_inline]] inline void add_floats(float* to, const float* from, Index size) {
+  for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
+    store_vec(to + i, load_vec(to + i, count) + load_vec(from + i, count), count);
+  });
+}
+
 enum class Cache { l2 = 2, l1 = 3 };
 
 /// Asks for some cache lines. The address is a number, since it may lie outside every object.
