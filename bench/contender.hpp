@@ -1,6 +1,7 @@
 // The things that get timed. Each is set up in full, and owns its buffers.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <span>
 #include <string>
@@ -13,7 +14,8 @@ namespace bench {
 struct Contender {
   std::string plan;
   std::function<void()> run;
-  /// What the last run wrote, in the layout's order. In training, the input's gradient follows the output.
+  /// What the last run wrote, in the layout's order. In training, the gradients follow the output: the
+  /// input's, then a convolution's of its weights and bias.
   std::function<std::vector<float>()> output = {};
 };
 
@@ -33,8 +35,17 @@ struct OurConv : Contender {
   std::span<float> input = {};  ///< the tensor that a run reads, if that is in f32
 };
 
-/// Throws `wp::Error` if the settings force an algorithm or tile that does not apply.
+/// A convolution's training step.
+struct OurStep : Contender {
+  /// The forward pass, the input's gradient and the parameters' gradients, each alone. Each returns the share
+  /// of its tiles that fell back.
+  std::array<std::function<double()>, 3> products;
+};
+
+/// Both throw `wp::Error` if the settings force an algorithm or tile that does not apply.
 OurConv our_conv(const Layer& layer, const Operands& operands, const Settings& settings);
+OurStep our_conv_step(const Layer& layer, const Operands& operands, const Settings& settings);
+
 Contender our_pool(const Layer& layer, const Operands& operands, const Settings& settings);
 
 /// Reads as many bytes as the layer's input has, and writes as many as its output has.

@@ -16,6 +16,8 @@ struct Geometry {
   wp::Index groups = 1;
   bool transposed = false;
 
+  bool operator==(const Geometry&) const = default;
+
   /// The weights of a convolution for each output channel.
   [[nodiscard]] wp::Index terms() const { return input.channels / groups * kernel.volume(); }
   [[nodiscard]] wp::Index weight_count() const { return output.channels * terms(); }

@@ -1,4 +1,5 @@
-// The kinds of input that `--input` names. Most of them stress the guard of Winograd convolution.
+// The kinds of data that `--input` and `--gradient` name. Most of them stress the guard of Winograd
+// convolution.
 #pragma once
 
 #include <algorithm>
@@ -114,6 +115,17 @@ inline void paint_dark_photos(Canvas& canvas) {
   }
 }
 
+/// Each pixel has a log-normal size, with a deviation of one decade. All lie from 1e-6 to 100, so f16 holds
+/// them.
+inline void paint_mixed_sizes(Canvas& canvas) {
+  for (Index image = 0; image < canvas.shape.batch; ++image) {
+    Plane sizes = tools::normal_values(canvas.shape.spatial.volume(), 100 + static_cast<unsigned>(image));
+    for (float& size : sizes) size = std::pow(10.0F, std::clamp(size, -4.0F, 4.0F) - 2);
+    for (Index channel = 0; channel < canvas.shape.channels; ++channel)
+      canvas.paint(image, channel, [&](float value, std::size_t pixel) { return value * sizes[pixel]; });
+  }
+}
+
 }  // namespace inputs
 
 /// Seeded values in the layout's order. `largest` is the element type's, and keeps wild pixels finite.
@@ -128,6 +140,19 @@ inline std::vector<float> make_input(std::string_view kind, const winopool::Shap
     canvas.paint_all([&](float value, bool rare) { return rare ? std::min(1e30F, largest / 16) : value; });
   if (kind == "heatmap") paint_heatmaps(canvas);
   if (kind == "dark") paint_dark_photos(canvas);
+  return std::move(canvas.values);
+}
+
+/// The same for an output's gradient.
+inline std::vector<float> make_gradient(std::string_view kind, const winopool::Shape& shape,
+                                        bool channels_last) {
+  inputs::Canvas canvas{shape, channels_last, tools::normal_values(shape.size(), 5)};
+  if (kind == "relu") {  // a ReLU passes gradients of either sign
+    std::mt19937 engine(8);
+    for (float& value : canvas.values) value = engine() % 2 == 0 ? value : 0;
+  }
+  if (kind == "sparse") canvas.paint_all([](float value, bool rare) { return rare ? value : 0; });
+  if (kind == "mixed") inputs::paint_mixed_sizes(canvas);
   return std::move(canvas.values);
 }
 

@@ -16,11 +16,12 @@
 namespace bench {
 namespace {
 
-Layer to_layer(const Record& record) {
+Layer to_layer(const Record& record, const Settings& settings) {
   const bool is_conv = !record.has("kind");
   Layer layer{{}, record.text("group"), record.text("name"), is_conv ? "" : record.text("kind")};
   if (!is_conv) tools::to_pool_kind(layer.pool_kind);
   layer.input = {record.number("batch"), record.number("channels"), record.extents("size")};
+  if (settings.batch > 0) layer.input.batch = settings.batch;
   const wp::Index rank = layer.input.rank();
   layer.kernel = record.extents("kernel", rank);
   layer.stride = record.extents("stride", rank);
@@ -48,8 +49,11 @@ bool is_selected(const Layer& layer, const Settings& settings) {
 std::vector<Layer> read_layers(const Settings& settings) {
   std::vector<Layer> layers;
   read_table(settings.layers, [&](const Record& record) {
-    Layer layer = to_layer(record);
-    if (is_selected(layer, settings)) layers.push_back(std::move(layer));
+    Layer layer = to_layer(record, settings);
+    const bool is_repeat = settings.batch > 0 && std::ranges::any_of(layers, [&](const Layer& earlier) {
+                             return layer.repeats(earlier);
+                           });
+    if (is_selected(layer, settings) && !is_repeat) layers.push_back(std::move(layer));
   });
   if (layers.empty()) throw std::runtime_error("no layer of " + settings.layers + " is selected");
   return layers;
@@ -65,7 +69,8 @@ Operands random_operands(const Layer& layer, const Settings& settings) {
     for (float& scale : operands.scale) scale += 1;
     operands.shift = tools::normal_values(layer.input.channels, 7, 0.1F);
   }
-  if (settings.training) operands.gradient = tools::normal_values(layer.output.size(), 5);
+  if (settings.training)
+    operands.gradient = make_gradient(settings.gradient, layer.output, settings.layout == "nhwc");
   tools::with_element(settings.dtype, [&]<class T>() {
     const auto largest = static_cast<float>(std::numeric_limits<T>::max());
     operands.input = make_input(settings.input, layer.input, settings.layout == "nhwc", largest);

@@ -16,6 +16,10 @@ struct Layer : Geometry {
   std::string pool_kind;
 
   [[nodiscard]] bool is_conv() const { return pool_kind.empty(); }
+  /// Whether only its name sets it apart.
+  [[nodiscard]] bool repeats(const Layer& other) const {
+    return Geometry::operator==(other) && group == other.group && pool_kind == other.pool_kind;
+  }
 };
 
 /// The layers that the settings select. A file with a `kind` column holds poolings.

@@ -18,14 +18,16 @@
 namespace bench {
 namespace {
 
-/// oneDNN's answer in f32, whatever type is being timed. Empty if it has none.
-std::vector<float> expected_output(const Layer& layer, const Operands& operands, Settings settings) {
+/// oneDNN's answer in f32, whatever type is being timed. It has no values if oneDNN has none.
+Expected expected_output(const Layer& layer, const Operands& operands, Settings settings) {
+  Expected expected{output_parts(layer, settings)};
   settings.dtype = "f32";
   const Problem plain = unfused(layer, operands, settings);
   const std::vector<Contender> ways = onednn_ways(plain.layer, plain.operands, settings);
-  if (ways.empty()) return {};
+  if (ways.empty()) return expected;
   ways.front().run();
-  return ways.front().output();
+  expected.values = ways.front().output();
+  return expected;
 }
 
 struct Comparison {
@@ -36,13 +38,13 @@ struct Comparison {
 /// Times `ours` beside oneDNN's fastest way. The first is winopool, and any others just take turns too.
 Comparison compare(std::vector<Contender> ours, const Layer& layer, const Operands& operands,
                    const Settings& settings) {
-  const std::vector<float> expected = expected_output(layer, operands, settings);
-  const double error = checked_error(ours.front(), expected, settings);
+  const Expected expected = expected_output(layer, operands, settings);
+  const double error = checked_error(ours.front(), expected);
   std::optional<Contender> peer;
   if (!settings.alone)
     if (const auto ways = onednn_ways(layer, operands, settings); !ways.empty()) peer = fastest(ways);
   if (peer) {
-    checked_error(*peer, expected, settings);
+    checked_error(*peer, expected);
     ours.push_back(*peer);
   }
   const std::vector<double> ms = interleaved_milliseconds(ours, settings.budget_ms);
@@ -72,6 +74,20 @@ Row compare_conv(const Layer& layer, const Operands& operands, const Settings& s
                        time_cell("output_ms", phases.output), time_cell("fell_back", phases.fell_back)});
 }
 
+Row compare_conv_step(const Layer& layer, const Operands& operands, const Settings& settings) {
+  const OurStep step = our_conv_step(layer, operands, settings);
+  const Comparison result = compare({step}, layer, operands, settings);
+  std::array<double, 3> fell_back{};
+  std::vector<Contender> products;
+  products.reserve(fell_back.size());
+  for (std::size_t i = 0; i < fell_back.size(); ++i)
+    products.push_back({step.plan, [&, i] { fell_back[i] = step.products[i](); }});
+  const std::vector<double> ms = interleaved_milliseconds(products, settings.budget_ms / 10);
+  return with_numbers(result.row, {time_cell("y_ms", ms[0]), time_cell("dx_ms", ms[1]),
+                                   time_cell("dw_ms", ms[2]), time_cell("y_fell", fell_back[0]),
+                                   time_cell("dx_fell", fell_back[1]), time_cell("dw_fell", fell_back[2])});
+}
+
 /// A padding mode and operations on the input, beside the layer with neither. In f32 the operations also run
 /// as a pass of their own.
 Row compare_fused(const Layer& layer, const Operands& operands, const Settings& settings) {
@@ -82,8 +98,8 @@ Row compare_fused(const Layer& layer, const Operands& operands, const Settings& 
   plain.padding_mode = "zeros";
   std::vector<Contender> contenders{our_conv(layer, operands, settings), our_conv(layer, operands, plain)};
   contenders[0].run();  // refuses a padding that the mode cannot give
-  const std::vector<float> expected = expected_output(layer, operands, settings);
-  const double error = checked_error(contenders[0], expected, settings);
+  const Expected expected = expected_output(layer, operands, settings);
+  const double error = checked_error(contenders[0], expected);
 
   const bool has_pass = settings.has_input_operations() && !second_step.input.empty();
   if (has_pass) {
@@ -91,8 +107,7 @@ Row compare_fused(const Layer& layer, const Operands& operands, const Settings& 
       input_pass(layer, operands, settings, second_step.input);
       second_step.run();
     };
-    checked_error(contenders.emplace_back(Contender{"a separate pass", run, second_step.output}), expected,
-                  settings);
+    checked_error(contenders.emplace_back(Contender{"a separate pass", run, second_step.output}), expected);
   }
   const std::vector<double> ms = interleaved_milliseconds(contenders, settings.budget_ms);
   const double pass_ms = has_pass ? ms[2] : NAN;
@@ -150,8 +165,8 @@ Row sweep(const Layer& layer, const Operands& operands, const Settings& settings
       continue;  // the library refuses a choice that does not apply to this layer
     }
   }
-  const std::vector<float> expected = expected_output(layer, operands, settings);
-  for (const Contender& contender : contenders) checked_error(contender, expected, settings);
+  const Expected expected = expected_output(layer, operands, settings);
+  for (const Contender& contender : contenders) checked_error(contender, expected);
 
   const std::vector<double> ms = interleaved_milliseconds(contenders, settings.budget_ms);
   for (std::size_t i = 0; i < forced.size(); ++i) forced[i].first = ms[i + 1];
@@ -172,7 +187,7 @@ Row set_up(const Layer& layer, const Operands& operands, const Settings& setting
   mallopt(M_MMAP_THRESHOLD, 128 << 10);
 #endif
   const OurConv conv = our_conv(layer, operands, settings);
-  checked_error(conv, expected_output(layer, operands, settings), settings);
+  checked_error(conv, expected_output(layer, operands, settings));
   const std::vector<double> ms =
       interleaved_milliseconds({{conv.plan, conv.set_up}, fresh_copy(conv.packed_bytes)}, settings.budget_ms);
   return {time_cell("setup_ms", ms[0]), time_cell("memcpy_ms", ms[1]), ratio_cell("over_copy", ms[0] / ms[1]),
@@ -180,12 +195,14 @@ Row set_up(const Layer& layer, const Operands& operands, const Settings& setting
 }
 
 Row measure(const Layer& layer, const Settings& settings) try {
-  if (settings.training && layer.is_conv()) throw std::invalid_argument("--training is only for pooling");
+  if (settings.training && (settings.is_fused() || settings.mode != "compare"))
+    throw std::invalid_argument("--training takes no other --mode, padding mode or operation on the input");
   if (settings.is_fused() && (!layer.is_conv() || settings.mode != "compare"))
     throw std::invalid_argument(
         "padding modes and operations on the input are only for convolution, in --mode compare");
   const Operands operands = random_operands(layer, settings);
   if (settings.is_fused()) return compare_fused(layer, operands, settings);
+  if (settings.training && layer.is_conv()) return compare_conv_step(layer, operands, settings);
   if (settings.mode == "compare")
     return (layer.is_conv() ? compare_conv : compare_pool)(layer, operands, settings);
   if (!layer.is_conv()) throw std::invalid_argument("--mode " + settings.mode + " is only for convolution");
@@ -198,8 +215,9 @@ void run(const Settings& settings) {
   const std::vector<Layer> layers = read_layers(settings);
   Report report(settings, layers);
   const std::string peer = onednn_version();
-  std::printf("%s %s, %d thread(s), %s input. %s.\n\n", settings.dtype.c_str(), settings.layout.c_str(),
-              settings.threads, settings.input.c_str(),
+  const std::string gradient = settings.training ? ", " + settings.gradient + " gradient" : "";
+  std::printf("%s %s, %d thread(s), %s input%s. %s.\n\n", settings.dtype.c_str(), settings.layout.c_str(),
+              settings.threads, settings.input.c_str(), gradient.c_str(),
               peer.empty() ? "Built without oneDNN, so outputs are not checked"
                            : ("Errors are relative L2, against f32 in " + peer).c_str());
   for (const Layer& layer : layers) report.add(layer, measure(layer, settings));

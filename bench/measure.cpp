@@ -12,6 +12,8 @@ namespace {
 /// Long enough that most runs of a small layer find their data in cache, as in a loop of their own.
 constexpr double turn_ms = 5;
 constexpr int least_turns = 3;
+/// Page faults are a small part of a run this long.
+constexpr double long_run_ms = 1000;
 
 /// Appends the time of one run or more, and returns their sum.
 double take_turn(const Contender& contender, std::vector<double>& samples) {
@@ -20,7 +22,33 @@ double take_turn(const Contender& contender, std::vector<double>& samples) {
   return spent;
 }
 
+double relative_error(std::span<const float> got, std::span<const float> expected) {
+  double squared_error = 0;
+  double squared_norm = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const double want = expected[i];
+    squared_error += (got[i] - want) * (got[i] - want);
+    squared_norm += want * want;
+  }
+  return squared_error == 0 ? 0 : std::sqrt(squared_error / squared_norm);
+}
+
 }  // namespace
+
+std::vector<Expected::Part> output_parts(const Layer& layer, const Settings& settings) {
+  // For f32 this is the library's bound. For the others it is the most that one rounding can cost.
+  const double allowed = settings.dtype == "f32" ? 1e-5 : settings.dtype == "f16" ? 0x1p-11 : 0x1p-8;
+  std::vector<Expected::Part> parts{{"output", layer.output.size(), allowed}};
+  if (settings.training) parts.push_back({"input gradient", layer.input.size(), allowed});
+  if (!settings.training || !layer.is_conv()) return parts;
+  // oneDNN adds a term for each pixel to a running f32 sum, so its own error grows with the root of their
+  // number.
+  const auto pixels = static_cast<double>(layer.output.batch * layer.output.spatial.volume());
+  const double for_sums = std::max(allowed, 0x1p-24 * std::sqrt(pixels));
+  parts.push_back({"weight gradient", layer.weight_count(), for_sums});
+  parts.push_back({"bias gradient", layer.output.channels, for_sums});
+  return parts;
+}
 
 std::vector<double> interleaved_milliseconds(const std::vector<Contender>& contenders, double budget_ms) {
   std::vector<std::vector<double>> samples(contenders.size());
@@ -37,7 +65,8 @@ Contender fastest(const std::vector<Contender>& contenders) {
   std::vector<std::vector<double>> samples(contenders.size());
   // Two turns, since a first run also pays for touching its memory.
   for (int turn = 0; turn < 2; ++turn)
-    for (std::size_t i = 0; i < contenders.size(); ++i) take_turn(contenders[i], samples[i]);
+    for (std::size_t i = 0; i < contenders.size(); ++i)
+      if (turn == 0 || samples[i].front() < long_run_ms) take_turn(contenders[i], samples[i]);
   const auto best =
       std::ranges::min_element(samples, {}, [](const auto& times) { return std::ranges::min(times); });
   return contenders[static_cast<std::size_t>(best - samples.begin())];
@@ -57,24 +86,24 @@ Phases phase_milliseconds(const OurConv& conv, double budget_ms) {
   return {tools::median(input), tools::median(gemm), tools::median(output), fell_back};
 }
 
-double checked_error(const Contender& contender, const std::vector<float>& expected,
-                     const Settings& settings) {
+double checked_error(const Contender& contender, const Expected& expected) {
   contender.run();
-  if (expected.empty()) return NAN;
+  if (expected.values.empty()) return NAN;
   const std::vector<float> got = contender.output();
-  double squared_error = 0;
-  double squared_norm = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    const double want = expected[i];
-    squared_error += (got[i] - want) * (got[i] - want);
-    squared_norm += want * want;
+  double worst = 0;
+  std::size_t first = 0;
+  for (const auto& [name, size, allowed] : expected.parts) {
+    const auto count = static_cast<std::size_t>(size);
+    const double error = relative_error(std::span(got).subspan(first, count),
+                                        std::span(expected.values).subspan(first, count));
+    if (std::isnan(error) || error > allowed)
+      throw std::runtime_error("the " + name + " of '" + contender.plan +
+                               "' is wrong: its relative error is " + std::to_string(error) + ", and " +
+                               std::to_string(allowed) + " is allowed");
+    worst = std::max(worst, error);
+    first += count;
   }
-  const double error = squared_error == 0 ? 0 : std::sqrt(squared_error / squared_norm);
-  // For f32 this is the library's bound. For the others it is the most that one rounding can cost.
-  const double allowed = settings.dtype == "f32" ? 1e-5 : settings.dtype == "f16" ? 0x1p-11 : 0x1p-8;
-  if (error <= allowed) return error;
-  throw std::runtime_error("the output of '" + contender.plan + "' is wrong: its relative error is " +
-                           std::to_string(error) + ", and " + std::to_string(allowed) + " is allowed");
+  return worst;
 }
 
 }  // namespace bench

@@ -16,9 +16,22 @@ Contender fastest(const std::vector<Contender>& contenders);
 /// The median time of each phase.
 Phases phase_milliseconds(const OurConv& conv, double budget_ms);
 
-/// Runs the contender, and returns its relative L2 error. Throws if that is more than the element type
-/// explains. With nothing to expect, returns NaN.
-double checked_error(const Contender& contender, const std::vector<float>& expected,
-                     const Settings& settings);
+/// What a contender must write. Each tensor in it is judged alone, so that a large one hides no other.
+struct Expected {
+  struct Part {
+    std::string name;
+    wp::Index size;
+    double allowed;  ///< relative L2 error
+  };
+
+  std::vector<Part> parts;
+  std::vector<float> values = {};
+};
+
+std::vector<Expected::Part> output_parts(const Layer& layer, const Settings& settings);
+
+/// Runs the contender, and returns the relative L2 error of its worst part. Throws if a part has more than it
+/// is allowed. With no values to expect, returns NaN.
+double checked_error(const Contender& contender, const Expected& expected);
 
 }  // namespace bench

@@ -31,7 +31,7 @@ bench = executable(
   'report.cpp',
   'stream.cpp',
   'unfused.cpp',
-  onednn.found() ? 'onednn.cpp' : 'no_onednn.cpp',
+  onednn.found() ? ['onednn.cpp', 'onednn_training.cpp'] : 'no_onednn.cpp',
   dependencies: [common_dep, csv, onednn],
   link_with: bench_settings,
 )

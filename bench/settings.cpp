@@ -17,7 +17,11 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--tile", settings.tile, "Force a Winograd output tile")
       ->delimiter(',')
       ->allow_extra_args(false);
-  app.add_flag("--training", settings.training, "Time pooling's forward, with argmax for max, plus backward");
+  app.add_option("--batch", settings.batch,
+                 "Give every layer this batch, and drop any that then repeats another")
+      ->check(CLI::Range(1, 1 << 30));
+  CLI::Option* training =
+      app.add_flag("--training", settings.training, "Time the forward pass plus all gradients");
   app.add_flag("--input-affine", settings.input_affine,
                "Time a scale and shift of each input channel beside a pass of their own");
   app.add_flag("--alone", settings.alone, "Check against oneDNN, but do not time it");
@@ -32,6 +36,9 @@ Settings parse_settings(int argc, char** argv) {
   app.add_option("--dtype", settings.dtype)->check(CLI::IsMember({"f32", "f16", "bf16"}));
   app.add_option("--input", settings.input, "The kind of data: docs/tools.md describes each")
       ->check(CLI::IsMember({"normal", "relu", "sparse", "heatmap", "spikes", "dark", "offset", "wild"}));
+  app.add_option("--gradient", settings.gradient, "The kind of data in the output's gradient")
+      ->check(CLI::IsMember({"normal", "relu", "sparse", "mixed"}))
+      ->needs(training);
   app.add_option("--threads", settings.threads)->check(CLI::Range(1, 1024));
   app.add_option("--budget", settings.budget_ms, "Milliseconds of timing per layer")
       ->check(CLI::NonNegativeNumber);

@@ -15,6 +15,8 @@ struct Settings {
   std::string layout = "nhwc";
   std::string dtype = "f32";
   std::string input = "normal";
+  std::string gradient = "normal";
+  int batch = 0;  ///< 0 for each layer's own
   int threads = 1;
   double budget_ms = 250;
   std::string algorithm = "auto";
