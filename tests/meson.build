@@ -4,6 +4,7 @@ suites = {
   'conv': [
     'conv/extremes.cpp',
     'conv/geometry.cpp',
+    'conv/gradient_data.cpp',
     'conv/guard.cpp',
     'conv/input_ops.cpp',
     'conv/kernels.cpp',
@@ -15,6 +16,7 @@ suites = {
     'conv/stages.cpp',
     'conv/streaming.cpp',
     'conv/strided.cpp',
+    'conv/training.cpp',
     'conv/transposed.cpp',
     'conv/weights.cpp',
     'conv/wild_pixels.cpp',

@@ -3,6 +3,7 @@
 
 #include "tests/conv/problem.hpp"
 #include "tests/support/catch.hpp"
+#include "tools/common/gradients.hpp"
 #include "tools/common/transposed.hpp"
 #include "wino/stages.hpp"
 
@@ -23,6 +24,16 @@ wp::Extents any_extents(test::Random& random, Index rank, Index usual) {
   wp::Extents extents;
   while (extents.size() < rank) extents.push_back(any_size(random, usual));
   return extents;
+}
+
+template <wp::Layout L>
+void query_training(const wp::FilterShape& shape, const wp::ConvOptions& options, wp::ConvKind kind,
+                    const wp::Shape& input) {
+  if (wp::ConvTraining<float, L>::check(shape, options, kind)) return;
+  const wp::ConvTraining<float, L> layer(shape, options, kind);
+  if (layer.check(input)) return;
+  REQUIRE(!layer.describe(input).empty());
+  REQUIRE(layer.workspace_bytes(input, INT_MAX) >= layer.workspace_bytes(input));
 }
 
 }  // namespace
@@ -57,6 +68,7 @@ TEMPLATE_TEST_CASE("convolution's checks and size queries take extreme arguments
       continue;
     }
     const wp::Shape input{any_size(random, 1), shape.inputs * options.groups, any_extents(random, rank, 9)};
+    query_training<TestType::layout>(shape, options, wp::ConvKind::ordinary, input);
     if (!Stages::check(shape, input, options)) {
       const Stages stages(shape, input, options);
       REQUIRE(stages.gemms() >= stages.blocks());
@@ -96,6 +108,7 @@ TEMPLATE_TEST_CASE("a transposed layer's checks and size queries take extreme ar
       REQUIRE(test::error_from([&] { return Operator(filters, options); }) == *refusal);
       continue;
     }
+    if (i % 4 == 0) query_training<TestType::layout>(shape, options, wp::ConvKind::transposed, input);
     if (shape.size() > std::ssize(weights)) continue;
     const Operator up(filters, options);
     if (up.check(input)) continue;

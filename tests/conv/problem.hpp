@@ -121,4 +121,26 @@ inline Problem random_problem(Random& random, bool unit_stride) {
   return {layer, rank, random};
 }
 
+inline Problem random_transposed(Random& random) {
+  const Index rank = random.pick({1, 2, 2, 2, 3});
+  reference::Layer layer{.batch = random.pick({1, 1, 2}),
+                         .groups = random.pick({1, 1, 1, 2, 3}),
+                         .inputs = random.pick({1, 3, 8, 17}),
+                         .outputs = random.pick({1, 3, 8, rank == 3 ? 5 : 16, rank == 3 ? 2 : 19}),
+                         .transposed = true};
+  if (random.one_in(6)) layer = {.batch = layer.batch, .groups = random.between(2, 20), .transposed = true};
+  for (Index i = 3 - rank; i < 3; ++i) {
+    reference::Axis& axis = layer.axes.at(static_cast<std::size_t>(i));
+    axis.kernel = random.between(1, rank == 1 ? 16 : rank == 2 ? 6 : 4);
+    axis.stride = random.pick({1, 2, 2, 2, 3, rank == 1 ? 8 : rank == 2 ? 4 : 1});
+    axis.dilation = random.pick({1, 1, 1, 1, 2, rank == 3 ? 1 : 3});
+    axis.before = random.pick({0, 0, 1, 1, 2, 7});
+    axis.after = random.one_in(2) ? axis.before : random.between(0, 3);
+    axis.output_padding = random.between(0, std::max(axis.stride, axis.dilation) - 1);
+    axis.input = random.one_in(6) ? 1 : random.between(2, rank == 1 ? 100 : rank == 2 ? 12 : 4);
+    while (axis.transposed_output() < 1) ++axis.input;
+  }
+  return {layer, rank, random};
+}
+
 }  // namespace test

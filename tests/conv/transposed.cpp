@@ -8,28 +8,6 @@ namespace {
 
 using Transposed = wp::TransposedConv<float, wp::nhwc>;
 
-test::Problem random_transposed(test::Random& random) {
-  const Index rank = random.pick({1, 2, 2, 2, 3});
-  reference::Layer layer{.batch = random.pick({1, 1, 2}),
-                         .groups = random.pick({1, 1, 1, 2, 3}),
-                         .inputs = random.pick({1, 3, 8, 17}),
-                         .outputs = random.pick({1, 3, 8, rank == 3 ? 5 : 16, rank == 3 ? 2 : 19}),
-                         .transposed = true};
-  if (random.one_in(6)) layer = {.batch = layer.batch, .groups = random.between(2, 20), .transposed = true};
-  for (Index i = 3 - rank; i < 3; ++i) {
-    reference::Axis& axis = layer.axes.at(static_cast<std::size_t>(i));
-    axis.kernel = random.between(1, rank == 1 ? 16 : rank == 2 ? 6 : 4);
-    axis.stride = random.pick({1, 2, 2, 2, 3, rank == 1 ? 8 : rank == 2 ? 4 : 1});
-    axis.dilation = random.pick({1, 1, 1, 1, 2, rank == 3 ? 1 : 3});
-    axis.before = random.pick({0, 0, 1, 1, 2, 7});
-    axis.after = random.one_in(2) ? axis.before : random.between(0, 3);
-    axis.output_padding = random.between(0, std::max(axis.stride, axis.dilation) - 1);
-    axis.input = random.one_in(6) ? 1 : random.between(2, rank == 1 ? 100 : rank == 2 ? 12 : 4);
-    while (axis.transposed_output() < 1) ++axis.input;
-  }
-  return {layer, rank, random};
-}
-
 /// Two-dimensional, with the same window both ways.
 test::Problem upsampling(reference::Layer layer, const reference::Axis& axis, test::Random& random) {
   layer.axes = {{{}, axis, axis}};
@@ -43,7 +21,7 @@ TEMPLATE_TEST_CASE("random transposed layers agree with the reference", "[transp
   test::Random random(test::seed_of<TestType>());
   Index by_winograd = 0;
   for (int i = 0; i < 40; ++i) {
-    const test::Problem problem = random_transposed(random);
+    const test::Problem problem = test::random_transposed(random);
     wp::ConvOptions options =
         problem.options(wp::Algorithm::winograd, i % 4 == 0 ? random.between(2, 5) : wp::Extents());
     if (i % 2 == 1 || Transposed::check(problem.filters(), {}, options))

@@ -6,6 +6,7 @@
 #include "tests/conv/problem.hpp"
 #include "tests/stress/operations.hpp"
 #include "tests/support/catch.hpp"
+#include "tools/common/gradients.hpp"
 
 namespace {
 
@@ -52,6 +53,29 @@ TEMPLATE_TEST_CASE("a call with a workspace allocates nothing", "[allocation]", 
     INFO(operation.name);
     CHECK(allocations_in([&] { operation.run(x, y, pool, workspace); }) == 0);
     CHECK(allocations_in([&] { operation.run(x, y, pool, {}); }) == (workspace.empty() ? 0 : 1));
+  }
+}
+
+TEST_CASE("a training step with a workspace allocates nothing", "[allocation]") {
+  test::Random random(3);
+  test::BackwardsPool pool{3};
+  const std::vector<wp::f16> weights(std::size_t{24} * 24 * 9, wp::f16(1));
+  const wp::Filters filters(weights, {24, 24, {3, 3}});
+  std::vector<float> dw(weights.size());
+  std::vector<float> db(24);
+  const wp::Index stride = GENERATE(1, 2);
+  for (const auto kind : {wp::ConvKind::ordinary, wp::ConvKind::transposed}) {
+    const wp::ConvTraining<float, wp::nhwc> layer(filters.shape, {.stride = stride, .padding = 1}, kind);
+    auto x = random.tensor<float, wp::nhwc>({4, 24, {20, 20}});
+    x(0, 0, 5, 5) = NAN;
+    wp::Tensor<float, wp::nhwc> y(layer.output_shape(x.shape()));
+    std::vector<std::byte> workspace(layer.workspace_bytes(x.shape(), pool.count));
+    const wp::TrainingCall call{.executor = pool, .workspace = workspace};
+    CHECK(allocations_in([&] {
+            layer.forward(filters, db, x, y, call);
+            layer.backward_weights(x, y, dw, db, call);
+            layer.backward_input(filters, y, x, call);
+          }) == 0);
   }
 }
 

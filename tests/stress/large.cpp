@@ -1,6 +1,9 @@
 // Sizes past what 32-bit indices and f32 positions can hold. This needs 5 GiB, so it runs only on request.
+#include "tests/conv/gradient_reference.hpp"
+#include "tests/conv/problem.hpp"
 #include "tests/stress/operations.hpp"
 #include "tests/support/catch.hpp"
+#include "tools/common/gradients.hpp"
 #include "tools/common/threads.hpp"
 
 using test::Index;
@@ -59,4 +62,38 @@ TEMPLATE_TEST_CASE("scratch stops growing once an input is large", "[memory]", t
   const wp::Shape larger{80, 16, {10'000, 10'000}};
   CHECK(conv.workspace_bytes(larger) <= 2 * conv.workspace_bytes(large));
   CHECK(pool.training_workspace_bytes(larger) <= 2 * pool.training_workspace_bytes(large));
+}
+
+TEST_CASE("a weight gradient of ten million terms keeps the bound", "[.large]") {
+  test::Random random(5);
+  // The images repeat, by a batch stride of 0, so that the exact sums are those of one image times the batch.
+  const test::Problem problem = test::Problem::square(8, 8, 100, 100, 3, random);
+  constexpr wp::Index batch = 1000;
+  auto x = random.tensor<float, wp::nhwc>(problem.shape());
+  auto dy = random.tensor<float, wp::nhwc>(problem.shape());
+  if (GENERATE(false, true)) {  // equal terms round alike, which is the worst for a long sum
+    std::fill(x.begin(), x.end(), 0.7F);
+    std::fill(dy.begin(), dy.end(), 0.1F);
+  }
+  const auto repeated = [](const wp::Tensor<float, wp::nhwc>& image) {
+    return wp::View<const float, wp::nhwc>(image.data(), {batch, 8, {100, 100}},
+                                           {0, 1, image.view().strides().spatial});
+  };
+  const auto exact = reference::gradients(problem.layer, test::flatten(x),
+                                          std::vector<double>(problem.weights.size()), test::flatten(dy));
+  const auto per_image = [](const std::vector<float>& sums) {
+    std::vector<double> result(sums.begin(), sums.end());
+    for (double& sum : result) sum /= batch;
+    return result;
+  };
+  for (const auto algorithm : {wp::Algorithm::winograd, wp::Algorithm::direct}) {
+    std::vector<float> dw(problem.weights.size());
+    std::vector<float> db(8);
+    wp::PhaseTimes counts;
+    wp::ConvTraining<float, wp::nhwc>(problem.filter_shape(), problem.options(algorithm))
+        .backward_weights(repeated(x), repeated(dy), dw, db, {.times = &counts});
+    CHECK(test::relative_error(per_image(dw), exact.weights) <= 1e-5);
+    CHECK(test::relative_error(per_image(db), exact.bias) <= 1e-5);
+    CHECK((counts.tiles > counts.direct_tiles) == (algorithm == wp::Algorithm::winograd));
+  }
 }

@@ -1,6 +1,7 @@
 // Instantiates every operator for every element type and layout, so that the compiler sees all of the code.
 #include <pool/pool.hpp>
 #include <wino/conv.hpp>
+#include <wino/gradients.hpp>
 #include <wino/stages.hpp>
 #include <wino/transposed.hpp>
 #include <winopool/convert.hpp>
@@ -11,6 +12,7 @@ namespace wp = winopool;
   template class wp::Conv<T, L>;           \
   template class wp::ConvStages<T, L>;     \
   template class wp::TransposedConv<T, L>; \
+  template class wp::ConvTraining<T, L>;   \
   template class wp::Pool<T, L>;           \
   void convert(wp::View<const T, L> from, wp::View<wp::bf16, wp::nhwc> to) { wp::convert(from, to); }
 
