@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tools/common/activation.hpp"
+#include "tools/common/gradients.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/pool.hpp"
 #include "tools/common/text.hpp"
@@ -114,6 +115,8 @@ wp::ConvOptions layer_options(const Flags& flags, const wp::FilterShape& filters
 void check_conv(const wp::FilterShape& shape, const wp::ConvOptions& options, const Flags& flags) {
   const float unread = 0;  // the check looks at no weight
   const wp::Refusal refusal = tools::with_format(flags.dtype, flags.layout, [&]<class T, wp::Layout L>() {
+    if (!flags.grad_output.empty())
+      return wp::ConvTraining<T, L>::check(shape, options, conv_kind(flags.conv));
     const wp::Filters<float> filters(&unread, shape);
     return flags.conv.transposed ? wp::TransposedConv<T, L>::check(filters, {}, options)
                                  : wp::Conv<T, L>::check(filters, {}, options);
@@ -184,18 +187,24 @@ ConvArguments conv_arguments(const Flags& flags, const Source& input) {
   if (!conv.bias.empty()) arguments.bias = read_per_channel("--bias", conv.bias, filters);
   if (!conv.residual.empty())
     arguments.residual = open_like_output("--residual", conv.residual, arguments.output, flags);
+  if (!flags.grad_output.empty())
+    arguments.gradient = open_like_output("--grad-output", flags.grad_output, arguments.output, flags);
   return arguments;
 }
 
-bool records_argmax(const PoolFlags& flags) {
-  return !flags.indices.empty() || (flags.kind == "max" && !flags.grad_output.empty());
+wp::ConvKind conv_kind(const ConvFlags& flags) {
+  return flags.transposed ? wp::ConvKind::transposed : wp::ConvKind::ordinary;
+}
+
+bool records_argmax(const Flags& flags) {
+  return !flags.pool.indices.empty() || (flags.pool.kind == "max" && !flags.grad_output.empty());
 }
 
 wp::PoolOptions pool_arguments(const Flags& flags, const Source& input) {
   input.check_shape([&](const wp::Shape& shape) {
     const wp::PoolOptions options = pool_options(flags, shape);
     std::ignore = wp::Pool<float, wp::nchw>(options).output_shape(shape);
-    if (!records_argmax(flags.pool)) return;
+    if (!records_argmax(flags)) return;
     if (const wp::Refusal refusal = wp::Argmax::check(options, shape)) throw wp::Error(*refusal);
   });
   return pool_options(flags, input.shape());

@@ -26,6 +26,7 @@ struct ConvArguments {
   std::vector<float> input_scale = {};
   std::vector<float> input_shift = {};
   std::optional<Source> residual = {};
+  std::optional<Source> gradient = {};  ///< of the output, in training
   wp::ConvOptions options;
   wp::Shape output;
 };
@@ -34,6 +35,7 @@ struct ConvArguments {
 ConvArguments conv_arguments(const Flags& flags, const Source& input);
 wp::PoolOptions pool_arguments(const Flags& flags, const Source& input);
 
-bool records_argmax(const PoolFlags& flags);
+wp::ConvKind conv_kind(const ConvFlags& flags);
+bool records_argmax(const Flags& flags);
 
 }  // namespace program

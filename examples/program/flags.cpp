@@ -35,6 +35,17 @@ void add_shared_flags(CLI::App& command, Flags& flags) {
   command.add_flag("--json", flags.json, "Report as one line of JSON");
 }
 
+/// Returns `--grad-output`.
+CLI::Option* add_gradient_flags(CLI::App& command, Flags& flags) {
+  CLI::Option* dy =
+      command.add_option("--grad-output", flags.grad_output, "A .npy file with the output's gradient")
+          ->type_name("FILE");
+  command.add_option("--grad-input", flags.grad_input, "The .npy file for the input's gradient")
+      ->type_name("FILE")
+      ->needs(dy);
+  return dy;
+}
+
 void add_input_operation_flags(CLI::App& command, ConvFlags& conv) {
   command
       .add_option("--input-scale", conv.input_scale,
@@ -83,6 +94,35 @@ void add_conv_flags(CLI::App& command, Flags& flags) {
       ->check(CLI::NonNegativeNumber);
 }
 
+void check_conv_training(const Flags& flags) {
+  const ConvFlags& conv = flags.conv;
+  if (flags.grad_output.empty()) throw CLI::ValidationError("--grad-output needs the name of a file");
+  if (flags.grad_input.empty() && conv.grad_weights.empty() && conv.grad_bias.empty())
+    throw CLI::RequiresError("--grad-output", "--grad-input, --grad-weights or --grad-bias");
+  const std::pair<const char*, bool> inference_only[] = {
+      {"--activation", conv.activation != "none"},
+      {"--input-activation", conv.input_activation != "none"},
+      {"--input-scale", !conv.input_scale.empty()},
+      {"--input-shift", !conv.input_shift.empty()},
+      {"--residual", !conv.residual.empty()},
+      {"--padding-mode other than zeros", conv.padding_mode != "zeros"}};
+  for (const auto& [flag, is_given] : inference_only)
+    if (is_given) throw CLI::ExcludesError("--grad-output", flag);
+}
+
+void add_conv_training_flags(CLI::App& command, Flags& flags) {
+  CLI::Option* dy = add_gradient_flags(command, flags);
+  command.add_option("--grad-weights", flags.conv.grad_weights, "The same for the weights' gradient, in f32")
+      ->type_name("FILE")
+      ->needs(dy);
+  command.add_option("--grad-bias", flags.conv.grad_bias, "The same for the bias's gradient, in f32")
+      ->type_name("FILE")
+      ->needs(dy);
+  command.callback([&flags, dy] {
+    if (*dy) check_conv_training(flags);
+  });
+}
+
 void add_pool_flags(CLI::App& command, Flags& flags) {
   PoolFlags& pool = flags.pool;
   command.add_option("--kind", pool.kind, "max, avg-include-pad, avg-exclude-pad or l2")->required();
@@ -93,12 +133,7 @@ void add_pool_flags(CLI::App& command, Flags& flags) {
       .add_option("--indices", pool.indices,
                   "For max: the .npy file for each winner's flat position in its channel")
       ->type_name("FILE");
-  CLI::Option* dy =
-      command.add_option("--grad-output", pool.grad_output, "A .npy file with the output's gradient")
-          ->type_name("FILE");
-  dy->needs(command.add_option("--grad-input", pool.grad_input, "The .npy file for the input's gradient")
-                ->type_name("FILE")
-                ->needs(dy));
+  add_gradient_flags(command, flags)->needs(command.get_option("--grad-input"));
 
   CLI::App& window = *command.add_option_group("Window");
   window.require_option(1);
@@ -122,6 +157,7 @@ Flags parse_flags(int argc, char** argv) {
   add_shared_flags(conv, flags);
   add_conv_flags(conv, flags);
   add_input_operation_flags(conv, flags.conv);
+  add_conv_training_flags(conv, flags);
   CLI::App& pool = *app.add_subcommand("pool", "Pooling");
   add_shared_flags(pool, flags);
   add_pool_flags(pool, flags);

@@ -25,6 +25,8 @@ struct ConvFlags {
   std::string algorithm = "auto";
   std::string tile;
   std::optional<std::size_t> max_packed_bytes;
+  std::string grad_weights;
+  std::string grad_bias;
 };
 
 struct PoolFlags {
@@ -33,8 +35,6 @@ struct PoolFlags {
   std::string adaptive;
   bool ceil = false;
   std::string indices;
-  std::string grad_output;
-  std::string grad_input;
   std::string device = "cpu";
 };
 
@@ -43,6 +43,8 @@ struct Flags {
   std::string input;
   std::string shape;
   std::string output;
+  std::string grad_output;
+  std::string grad_input;
   std::string layout = "nchw";
   std::string dtype;
   std::string kernel;

@@ -21,7 +21,8 @@ std::string in_terms_of_flags(std::string message) {
 /// Stages every output empty and discards it, so that a bad path is refused before the work.
 void check_writable(const program::Flags& flags) {
   program::Outputs trial;
-  for (const std::string& path : {flags.output, flags.pool.indices, flags.pool.grad_input})
+  for (const std::string& path :
+       {flags.output, flags.pool.indices, flags.grad_input, flags.conv.grad_weights, flags.conv.grad_bias})
     if (!path.empty()) trial.add(path, std::string());
 }
 

@@ -39,7 +39,7 @@ Summary run_on(const cl::Device& device, const wp::PoolOptions& options, Source&
 Summary run_opencl(const wp::PoolOptions& options, Source& input, const Flags& flags, Outputs& outputs) try {
   std::string refused;
   if (!flags.pool.indices.empty()) refused += ", --indices";
-  if (!flags.pool.grad_output.empty()) refused += ", --grad-output, --grad-input";
+  if (!flags.grad_output.empty()) refused += ", --grad-output, --grad-input";
   if (flags.threads != 1) refused += ", --threads";
   if (!refused.empty()) throw std::invalid_argument("--device opencl does not support" + refused.substr(1));
 

@@ -10,10 +10,9 @@ namespace {
 template <class T, wp::Layout L>
 Summary run_training(const wp::Pool<T, L>& pool, double setup_ms, Source& input, wp::Tensor<T, L>& y,
                      const Flags& flags, Outputs& outputs) {
-  const PoolFlags& files = flags.pool;
   wp::Tensor<T, L> dy, dx;
-  if (!files.grad_output.empty()) {
-    Source gradient = open_like_output("--grad-output", files.grad_output, y.shape(), flags);
+  if (!flags.grad_output.empty()) {
+    Source gradient = open_like_output("--grad-output", flags.grad_output, y.shape(), flags);
     gradient.check_range<T>();
     dy = gradient.tensor<T, L>();
     dx = wp::Tensor<T, L>(input.shape(), T(0));
@@ -24,19 +23,19 @@ Summary run_training(const wp::Pool<T, L>& pool, double setup_ms, Source& input,
   wp::PoolCall<T, L> forward{.executor = tools::executor(flags.threads), .workspace = workspace};
   wp::PoolBackwardCall<T, L> backward{.input = x, .executor = forward.executor, .workspace = workspace};
   wp::Argmax argmax;
-  if (records_argmax(files)) {
+  if (records_argmax(flags)) {
     argmax = wp::Argmax(pool.options(), x.shape());
     forward.argmax = argmax;
     backward.argmax = argmax;
   }
   const double run_ms = tools::median_milliseconds(flags.repeat, [&] {
     pool(x, y, forward);
-    if (!files.grad_output.empty()) pool.backward(dy, dx, backward);
+    if (!flags.grad_output.empty()) pool.backward(dy, dx, backward);
   });
 
   save(y, flags.output, outputs);
-  save(dx, files.grad_input, outputs);
-  if (!files.indices.empty()) save(pool.indices(argmax), files.indices, outputs);
+  save(dx, flags.grad_input, outputs);
+  if (!flags.pool.indices.empty()) save(pool.indices(argmax), flags.pool.indices, outputs);
   return {pool.describe_training(x.shape()), to_string(y.shape()), setup_ms, run_ms, workspace.size()};
 }
 
@@ -50,7 +49,7 @@ Summary run_pool(Source& input, const Flags& flags, Outputs& outputs) {
     std::optional<wp::Pool<T, L>> pool;
     const double setup_ms = tools::milliseconds([&] { pool.emplace(options); });
     wp::Tensor<T, L> y(pool->output_shape(input.shape()));
-    if (!flags.pool.indices.empty() || !flags.pool.grad_output.empty())
+    if (!flags.pool.indices.empty() || !flags.grad_output.empty())
       return run_training(*pool, setup_ms, input, y, flags, outputs);
     return run_layer(*pool, setup_ms, {}, input, y, flags, outputs);
   });
