@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -24,6 +25,26 @@ BOTH_LAYOUTS = (*NHWC, ("nchw", 1))
 BUILDINGS = {"with hints": (), "without": ("--no-hints",), "compact": ("--compact",)}
 GUARD_INPUTS = ("relu", "sparse", "spikes", "heatmap", "dark", "offset", "wild")
 GUARD_LAYERS = ("resnet-stage1", "resnet-stage2", "resnet-stage3", "yolo-p3")
+GRADIENTS = ("relu", "sparse", "mixed")
+# At batch 16, the larger layers would take many minutes.
+STEP_LAYERS_3X3 = ("resnet-stage1", "resnet-stage2", "resnet-stage3", "resnet-stage4")
+STEP_LAYERS = {
+    "conv": (
+        *STEP_LAYERS_3X3,
+        "inception-1x7",
+        "hrnet-odd-channels",
+        "resnet-downsample",
+        "mobilenet-depthwise",
+    ),
+    "more": (
+        "resnet-reduce",
+        "mobilenet-expand",
+        "efficientnet-5x5",
+        "mobilenet-last",
+        "dcgan-4x4",
+        "depthwise-bilinear",
+    ),
+}
 
 
 def call(*command: str | Path) -> str:
@@ -150,6 +171,19 @@ def zeros(runner: Runner) -> Iterator[Row]:
             yield from (row for row in rows if "winograd" not in row["plan"])
 
 
+def conv_training(runner: Runner) -> Iterator[Row]:
+    def steps(file: str, names: Iterable[str], gradient: str, *flags: str) -> Iterator[Row]:
+        flags += ("--training", "--batch=16", f"--gradient={gradient}")
+        for name in filter(runner.selects, names):
+            yield from ({**row, "gradient": gradient} for row in runner.run(file, 40, *flags, name=name))
+
+    for layout, threads in product(("nhwc", "nchw"), THREADS):
+        for file, names in STEP_LAYERS.items():
+            yield from steps(file, names, "normal", f"--layout={layout}", f"--threads={threads}")
+    for gradient in GRADIENTS:
+        yield from steps("conv", STEP_LAYERS_3X3, gradient)
+
+
 def planner(runner: Runner) -> Iterator[Row]:
     yield from runner.run("conv", 100, "--mode=sweep", "--square-tiles")
 
@@ -198,6 +232,7 @@ PARTS: dict[str, Callable[[Runner], Iterator[Row]]] = {
     "more": partial(beside_onednn, "more", NHWC, ()),
     "pool": partial(beside_onednn, "pool", BOTH_LAYOUTS, ()),
     "training": partial(beside_onednn, "pool", NHWC, ("--training",)),
+    "conv-training": conv_training,
     "types": types,
     "guard": guard,
     "zeros": zeros,

@@ -1,7 +1,7 @@
 """The page's tables, as Markdown."""
 
 from collections.abc import Callable, Iterable, Sequence
-from statistics import geometric_mean
+from statistics import geometric_mean, mean
 
 from bench.report.results import Row, group_by, values, where
 
@@ -100,10 +100,34 @@ def beside_onednn(results: Results) -> list[Row]:
     ]
 
 
+def conv_training(rows: list[Row]) -> str:
+    rows = [{**row, "threads": threads_in_words(row["threads"])} for row in where(rows, gradient="normal")]
+    return pivot(rows, ["group"], ["layout", "threads"], "speedup", min)
+
+
+def gradients(rows: list[Row]) -> str:
+    """For each kind of gradient, the speed-up and the mean share of tiles that fell back."""
+
+    def share(line: list[Row], column: str) -> str:
+        shares = values(line, column).values()
+        return f"{mean(shares):.0%}" if shares else "-"
+
+    kinds = group_by(where(rows, group="3x3", layout="nhwc", threads="1"), "gradient")
+    lines = (
+        [kind, summary(line, "speedup", min), share(line, "dx_fell"), share(line, "dw_fell")]
+        for (kind,), line in kinds.items()
+    )
+    return table(["gradient", "speed-up", "fell back: input gradient", "weight gradient"], lines)
+
+
 def losses(results: Results) -> str:
     """The worst measurement of each layer or network, where a peer was faster in f32."""
     whole = [{"operation": "network", "layout": "nhwc", **row} for row in results["networks"]]
-    rows = whole + beside_onednn(results) + results["peers"]
+    steps = [
+        {**row, "operation": "conv, training", "peer": "oneDNN", "peer_ms": row["onednn_ms"]}
+        for row in where(results["conv-training"], gradient="normal")
+    ]
+    rows = whole + beside_onednn(results) + steps + results["peers"]
     lost = [row for row in rows if row["speedup"] and float(row["speedup"]) < 1]
     lost.sort(key=lambda row: float(row["speedup"]))
     columns = ("operation", "name", "layout", "threads", "peer")
@@ -140,6 +164,8 @@ def tables(results: Results) -> dict[str, str]:
         "networks": networks(results["networks"]),
         "memory": memory(results["memory"]),
         "onednn": pivot(layers, by_group, ["layout", "threads"], "speedup", min),
+        "conv-training": conv_training(results["conv-training"]),
+        "gradients": gradients(results["conv-training"]),
         "peers": pivot(results["peers"], by_group, ["peer"], "speedup", min),
         "types": side_by_side(
             by_group,

@@ -94,6 +94,48 @@ def test_training(bench: Program, flags: str) -> None:
     ]
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--gradient sparse",
+        "--layout nchw --threads 2 --gradient mixed",
+        "--dtype bf16 --gradient relu",
+        "--dtype f16 --gradient mixed",
+    ],
+)
+def test_a_convolution_step_passes_the_check(bench: Program, flags: str) -> None:
+    rows = results(bench, TRANSPOSED, f"--training --batch 3 {flags}")
+    assert len(rows) == 4
+    for row in rows:
+        assert "weight gradient" in row["plan"]
+        assert all(row[name] for name in ("ours_ms", "y_ms", "dx_ms", "dw_ms"))
+
+
+def test_a_step_reports_the_tiles_that_fell_back(bench: Program) -> None:
+    def shares(flags: str) -> list[str]:
+        (row,) = results(bench, CONV, f"--training --name square {flags}")
+        return [row[name] for name in ("y_fell", "dx_fell", "dw_fell")]
+
+    assert shares("--algorithm direct") == ["", "", ""]
+    assert shares("--tile 6") == ["0", "0", "0"]
+    forward, input_gradient, _ = map(float, shares("--tile 6 --gradient mixed"))
+    assert forward == 0 < input_gradient <= 1
+
+
+def test_batch_drops_the_layers_that_it_makes_alike(bench: Program) -> None:
+    layers = CONV + "a,again,4,16,24,9x10,3x3,1,1x1,1,1\n"
+    assert [row["name"] for row in results(bench, layers, "--group a")] == ["square", "grouped", "again"]
+    assert [row["name"] for row in results(bench, layers, "--group a --batch 2")] == ["square", "grouped"]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--gradient relu", "--training --mode sweep", "--training --padding-mode reflect"]
+)
+def test_refuses_what_does_not_go_with_training(bench: Program, flags: str) -> None:
+    Path("layers.csv").write_text(CONV)
+    assert "--training" in bench.refusal(f"layers.csv {flags}")
+
+
 @pytest.mark.parametrize("flags", ["", "--layout nchw --threads 2", "--dtype bf16"])
 def test_transposed(bench: Program, flags: str) -> None:
     rows = results(bench, TRANSPOSED, flags)
