@@ -6,6 +6,7 @@
 #include "wino/gemm/skipping.hpp"
 #include "wino/guard/profile.hpp"
 #include "wino/plan/filter_map.hpp"
+#include "wino/winograd/transforms.hpp"
 #include "winopool/simd/transpose.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -85,57 +86,40 @@ void pack_panel(const T* source, const FilterMap& map, const Layer& layer, const
   }
 }
 
-/// u = G g for one piece along one axis. Each value is a run of `size` floats.
-class FilterTransform {
- public:
-  explicit FilterTransform(const TileAxis& axis) : axis_(axis) {
-    for (Index point = 0; point < axis.inputs(); ++point)
-      for (Index tap = 0; tap < axis.taps; ++tap)
-        g_[point][tap] = static_cast<float>(filter_coefficient(axis.points(), point, tap, axis.taps));
-  }
-
-  /// `from` is the piece's first tap that counts.
-  void operator()(const Piece& piece, const float* from, Index from_step, float* to, Index to_step,
-                  Index size) const {
-    for (Index point = 0; point < axis_.inputs(); ++point) {
-      for_each_vector(size, [&](Index i, Index count) WINOPOOL_INLINE {
-        Vec sum(0);
-        for (Index tap = piece.skipped; tap < axis_.taps; ++tap)
-          sum = xsimd::fma(Vec(g_[point][tap]), load_vec(from + (tap - piece.skipped) * from_step + i, count),
-                           sum);
-        store_vec(to + point * to_step + i, sum, count);
-      });
-    }
-  }
-
- private:
-  TileAxis axis_;
-  Array<Array<float, max_points>, max_points> g_{};
-};
-
 /// Within a panel, a tap and a point are each one run of all inputs by columns, so the transform is
 /// elementwise over those runs.
 inline void pack_transformed(const Layer& layer, const Tile& tile, const Weights& weights, Index group,
                              Index column) {
-  constexpr Index run = 128;
-  const FilterTransform along_y(tile.y);
-  const FilterTransform along_x(tile.x);
+  constexpr Index run = 64;
+  constexpr Index line = max_points * run;
+  Array<float, max_points * line> values;
+  const Index size = layer.inputs * weights.direct_panels.width(column);
   const Index point_step = weights.point_panels.size();
-  Array<float, max_points * max_points * run> half;  // transformed along x only
-  const Index tap_step = layer.inputs * weights.direct_panels.width(column);
-  for (Index piece = 0; piece < tile.pieces(); ++piece) {
-    const Piece3d taps = tile.piece(piece);
-    const float* const from = weights.direct_matrix(group) + weights.direct_panels.offset(column);
+  const float* const from = weights.direct_matrix(group) + weights.direct_panels.offset(column);
+  for (Index number = 0; number < tile.pieces(); ++number) {
+    const Piece3d piece = tile.piece(number);
     float* const to =
-        weights.point_matrix(group, 0) + weights.point_panels.offset(column, piece * layer.inputs);
-    for (Index i = 0; i < tap_step; i += run) {
-      const Index size = std::min(run, tap_step - i);
-      for (Index tap = taps.y.skipped; tap < tile.y.taps; ++tap)
-        along_x(taps.x, from + tile.tap(taps, tap, std::min(taps.x.skipped, tile.x.taps - 1)) * tap_step + i,
-                tile.x.stride * tap_step, &half[tap * max_points * run], run, size);
-      for (Index point = 0; point < tile.x.inputs(); ++point)
-        along_y(taps.y, half.begin() + (taps.y.skipped * max_points + point) * run, max_points * run,
-                to + point * point_step + i, tile.x.inputs() * point_step, size);
+        weights.point_matrix(group, 0) + weights.point_panels.offset(column, number * layer.inputs);
+    for (Index first = 0; first < size; first += run) {
+      const Index count = std::min(run, size - first);
+      if (piece.y.skipped + piece.x.skipped > 0) clear_floats(values.begin(), tile.y.taps * line);
+      tile.for_each_tap(piece, [&](Index i, Index j, Index tap) WINOPOOL_INLINE {
+        for_each_vector(count, [&](Index k, Index some) WINOPOOL_INLINE {
+          store_vec(&values[i * line + j * run + k], load_vec(from + tap * size + first + k, some));
+        });
+      });
+      const Lines rows{values.begin(), run, 0, line};
+      transform_filter({rows, rows, tile.x.points(), {}, round_up(count, lanes), tile.y.taps}, tile.x.taps);
+      // A packet may be narrower than a vector, and a last one must not overrun.
+      const bool whole = count % lanes == 0;
+      const Lines columns{values.begin(), line, run};
+      transform_filter(
+          {columns, whole ? Lines{to + first, tile.x.inputs() * point_step, point_step} : columns,
+           tile.y.points(), tile.x.points(), round_up(count, lanes)},
+          tile.y.taps);
+      for (Index point = 0; !whole && point < tile.points(); ++point)
+        std::copy_n(&values[point / tile.x.inputs() * line + point % tile.x.inputs() * run], count,
+                    to + point * point_step + first);
     }
   }
 }

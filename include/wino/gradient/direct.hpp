@@ -10,7 +10,28 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// The two tensors of a weight gradient. A bias gradient has no `x`.
+/// Adds a vector of channels from each of some pixels to `sum`. Several short sums err less than a long one,
+/// above all when dy is constant.
+inline void add_pixels(float* sum, const float* first, Index rows, Index row_step, Index columns,
+                       Index step) {
+  Array<Vec, 4> parts{};
+  for (Index y = 0; y < rows; ++y, first += row_step) {
+    Index x = 0;
+    for (; x + 4 <= columns; x += 4)
+      unrolled<4>([&](Index i) WINOPOOL_INLINE { parts[i] += load_vec(first + (x + i) * step); });
+    for (; x < columns; ++x) parts[0] += load_vec(first + x * step);
+  }
+  store_vec(sum, load_vec(sum) + ((parts[0] + parts[1]) + (parts[2] + parts[3])));
+}
+
+/// Where a block's sums, or those of some of its outputs, are added up.
+struct GradientSums {
+  float* weights;
+  Index stride;
+  float* bias;  ///< if it is wanted
+};
+
+/// The two tensors of a weight gradient. Without `x` there is only the bias's.
 struct Factors {
   const Reader* x;
   const Reader& dy;
@@ -40,12 +61,15 @@ class DirectGradient {
             per_channel ? 0 : round_up(block.layer.inputs, lanes) * plane_pitch(outputs_in(box)))),
         paused_(arena.take<float>(per_channel ? 0 : (block.layer.inputs + 1) * skipping_width)) {}
 
-  /// Adds to the sums of a block, or of some of its outputs: rows that lie `stride` apart.
-  void add(const Factors& factors, const Box& box, const ChannelBlock& block, float* sums, Index stride,
+  void add(const Factors& factors, const Box& box, const ChannelBlock& block, const GradientSums& sums,
            Stopwatch& stopwatch, const Lookahead& ahead = {}) {
     const Panels panels{outputs_in(box), block.outputs.size()};
     read_gradients(factors.dy, box, block.outputs, panels);
-    if (factors.x == nullptr) return add_up(panels, sums);
+    if (sums.bias != nullptr)
+      for_each_vector_of(panels, [&](Index c, const float* dy, Index step) {
+        add_pixels(sums.bias + c, dy, 1, 0, panels.depth, step);
+      });
+    if (factors.x == nullptr) return;
     const BoxInputs x = stage_inputs(job_.axes, *factors.x, {&box, 1}, box, block.inputs, pixels_);
     stopwatch.lap(&PhaseTimes::input);
     const auto list = [&](OffsetList& offsets, Index channels) {
@@ -57,13 +81,13 @@ class DirectGradient {
     Product product{.weights = gradients_,
                     .panels = panels,
                     .columns = {0, panels.columns},
-                    .results = sums,
-                    .result_stride = stride,
+                    .results = sums.weights,
+                    .result_stride = sums.stride,
                     .terms = gradient_terms,
                     .lookahead = ahead.part(1, 0),
                     .accumulate = true};
     if (per_channel_) {
-      multiply_channels(windows, panels, sums, stride);
+      multiply_channels(windows, panels, sums.weights, sums.stride);
     } else {
       constexpr double transposing = 20;  // costs as much as this many columns
       const bool skips = 2 * panels.depth >= mask_terms &&
@@ -100,18 +124,6 @@ class DirectGradient {
       const Index panel = c & -panel_width;
       function(c, gradients_ + panels.offset(panel) + (c - panel), panels.width(panel));
     }
-  }
-
-  /// The bias gradient. Several short sums err less than a long one, above all when dy is constant.
-  void add_up(const Panels& panels, float* sums) const {
-    for_each_vector_of(panels, [&](Index c, const float* dy, Index step) {
-      Array<Vec, 4> parts{};
-      Index i = 0;
-      for (; i + 4 <= panels.depth; i += 4)
-        unrolled<4>([&](Index j) WINOPOOL_INLINE { parts[j] += load_vec(dy + (i + j) * step); });
-      for (; i < panels.depth; ++i) parts[0] += load_vec(dy + i * step);
-      store_vec(sums + c, load_vec(sums + c) + ((parts[0] + parts[1]) + (parts[2] + parts[3])));
-    });
   }
 
   /// With a filter for each channel, lanes run across the channels of both tensors.

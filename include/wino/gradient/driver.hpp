@@ -7,17 +7,25 @@
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// The caller's array.
+/// The caller's arrays. Either may be null.
 struct GradientTarget {
   float* data;
+  float* bias;
   FilterShape shape;
   bool accumulate;
 
-  /// Stores the sums of some of a block's rows.
+  [[nodiscard]] bool takes_bias_of(const ChannelBlock& block) const {
+    return bias != nullptr && block.rows.begin == 0;
+  }
+
+  /// Stores the sums of some of a block's rows. The bias goes with the first.
   void write(const ChannelBlock& block, Range rows, const float* sums) const {
     const FilterSteps steps(shape);
     const Index taps = shape.kernel.volume();
     const Index stride = block.stride();
+    if (takes_bias_of(block) && rows.begin == 0)
+      copy_into(bias + block.outputs.begin, sums + block.bias_offset(taps), block.outputs.size());
+    if (data == nullptr) return;
     sums += rows.begin * taps * stride;
     float* const first =
         data + block.outputs.begin * steps.first + (block.rows.begin + rows.begin) * steps.second;
@@ -27,15 +35,18 @@ struct GradientTarget {
       if (shape.order == FilterOrder::ohwi)
         transpose_into({first + tap * steps.tap, steps.first}, sums, taps * stride, block.outputs.size(),
                        rows.size());
-      for (Index row = 0; shape.order == FilterOrder::hwio && row < rows.size(); ++row) {
-        float* const to = first + tap * steps.tap + row * steps.second;
-        if (!accumulate) clear_floats(to, block.outputs.size());
-        add_floats(to, sums + row * taps * stride, block.outputs.size());
-      }
+      for (Index row = 0; shape.order == FilterOrder::hwio && row < rows.size(); ++row)
+        copy_into(first + tap * steps.tap + row * steps.second, sums + row * taps * stride,
+                  block.outputs.size());
     }
   }
 
  private:
+  void copy_into(float* to, const float* sums, Index size) const {
+    if (!accumulate) clear_floats(to, size);
+    add_floats(to, sums, size);
+  }
+
   void transpose_into(const Planes<float> to, const float* sums, Index pitch, Index filters,
                       Index weights) const {
     pixels_to_planes(sums, pitch, to, filters, weights, !accumulate,
@@ -91,6 +102,7 @@ class GradientDriver {
         Digits digits(number);
         const Index block = digits.next(blocks_.count());
         Task task{factors, blocks_[block], tools, stopwatch};
+        task.sums_bias = target.takes_bias_of(task.block);
         float* const sums = slices_ > 1 ? sums_of(block, digits.rest()) : tools.total;
         sum(task, share(items_, slices_, digits.rest()), sums, 0);
         if (slices_ == 1) target.write(task.block, {0, task.block.rows.size()}, sums);
@@ -103,9 +115,13 @@ class GradientDriver {
         const ChannelBlock block = blocks_[number];
         rows = overlap(rows, {0, block.rows.size()});
         const Index row = job_.layer.taps() * block.stride();
-        for (Index slice = 1; slice < slices_; ++slice)
+        const Index bias = block.bias_offset(job_.layer.taps());
+        for (Index slice = 1; slice < slices_; ++slice) {
           add_floats(sums_of(number, 0) + rows.begin * row, sums_of(number, slice) + rows.begin * row,
                      rows.size() * row);
+          if (rows.contains(0))
+            add_floats(sums_of(number, 0) + bias, sums_of(number, slice) + bias, block.stride());
+        }
         if (rows.size() > 0) target.write(block, rows, sums_of(number, 0));
       });
     });
@@ -139,6 +155,7 @@ class GradientDriver {
     ChannelBlock block;
     Tools& tools;
     Stopwatch& stopwatch;
+    bool sums_bias = false;
     NoiseBudget budget = {};
   };
 
@@ -155,7 +172,8 @@ class GradientDriver {
   }
 
   void sum(Task& task, Range items, float* sums, Index level) const {
-    const Index size = (task.block.rows.size() + 1) * job_.layer.taps() * task.block.stride();
+    const Index bias = task.block.bias_offset(job_.layer.taps());
+    const Index size = bias + task.block.stride();
     if (items.size() > fan && level < most_levels) {
       const Index parts = std::min(fan, ceil_div(items.size(), fan));
       for (Index i = 0; i < parts; ++i) {
@@ -167,14 +185,14 @@ class GradientDriver {
       return;
     }
     clear_floats(sums, size);
+    const GradientSums to{sums, task.block.stride(), task.sums_bias ? sums + bias : nullptr};
     for (Index item = items.begin; item < items.end; ++item) {
       const Lookahead ahead = list_ahead(task, item + 1);
       if (tiling_)
-        task.tools.winograd->add(task.factors, tiles(item), task.block, sums, task.budget, task.stopwatch,
+        task.tools.winograd->add(task.factors, tiles(item), task.block, to, task.budget, task.stopwatch,
                                  ahead);
       if (boxing_)
-        task.tools.direct->add(task.factors, boxing_->box(item), task.block, sums, task.block.stride(),
-                               task.stopwatch, ahead);
+        task.tools.direct->add(task.factors, boxing_->box(item), task.block, to, task.stopwatch, ahead);
     }
   }
 

@@ -99,18 +99,21 @@ class ParameterGradients {
   template <Element T, Layout L>
   void run(const View<const T, L>& x, const View<const T, L>& dy, std::span<float> weights,
            std::span<float> bias, const TrainingCall& call, const Workspace& workspace) const {
+    // The narrow tensor of an ordinary layer is dy, so the weights' pass can sum the bias's gradient too.
+    const bool together = !plan_.transposed && !weights.empty() && !bias.empty();
     if (!weights.empty()) {
       Job outputs = job_;  // as a pointwise layer would read them
       for (Axis& axis : outputs.axes) axis = {axis.output, axis.output};
       const TensorReader<T, L> wide(plan_.transposed ? dy : x, {job_});
       weights_.run({&wide, TensorReader<T, L>(plan_.transposed ? x : dy, {outputs})},
-                   {weights.data(), filter_shape(job_.layer, plan_.filters.order), call.accumulate},
+                   {weights.data(), together ? bias.data() : nullptr,
+                    filter_shape(job_.layer, plan_.filters.order), call.accumulate},
                    call.executor, workspace.from(0), call.times);
     }
-    if (!bias.empty())
+    if (!bias.empty() && !together)
       bias_.run({nullptr, TensorReader<T, L>(dy, {bias_job_})},
-                {bias.data(), {std::ssize(bias), 1, 1, FilterOrder::hwio}, call.accumulate}, call.executor,
-                workspace.from(0), nullptr);
+                {nullptr, bias.data(), bias_shape(plan_), call.accumulate}, call.executor, workspace.from(0),
+                nullptr);
   }
 
  private:

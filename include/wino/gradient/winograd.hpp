@@ -8,7 +8,6 @@
 
 #include "wino/gradient/direct.hpp"
 #include "wino/gradient/noise.hpp"
-#include "wino/gradient/transform.hpp"
 #include "wino/winograd/block.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -53,7 +52,7 @@ class WinogradGradient {
         taps_(arena.take<float>(tile_.y.inputs() * tile_.x.taps * product_step_)) {}
 
   /// Adds to a block's sums. Outputs whose error the budget does not admit are summed directly.
-  void add(const Factors& factors, Range tiles, const ChannelBlock& channels, float* sums,
+  void add(const Factors& factors, Range tiles, const ChannelBlock& channels, GradientSums sums,
            NoiseBudget& budget, Stopwatch& stopwatch, const Lookahead& ahead) {
     Layer layer = job_.layer;
     layer.inputs = channels.inputs.size();
@@ -63,22 +62,24 @@ class WinogradGradient {
     tiling_.for_each_strip(tiles, [&](const Strip& strip) { block.add(strip); });
     block.transform_inputs(ReaderFrom(*factors.x, channels.inputs.begin), nullptr);
     for (Index first = channels.outputs.begin; first < channels.outputs.end;
-         first += panel_width, sums += panel_width) {
+         first += panel_width, sums.weights += panel_width) {
+      float* const bias = sums.bias != nullptr ? sums.bias + (first - channels.outputs.begin) : nullptr;
       const ChannelBlock panel{
           channels.inputs, {first, std::min(first + panel_width, channels.outputs.end)}, channels.rows};
-      for (const Strip& strip : block.strips()) transform_gradients(block, factors.dy, strip, panel.outputs);
+      for (const Strip& strip : block.strips())
+        transform_gradients(block, factors.dy, strip, panel.outputs, bias);
       stopwatch.lap(&PhaseTimes::input);
       const Norms norms = multiply_points(block, panel, stopwatch,
                                           panel.outputs.end == channels.outputs.end ? ahead : Lookahead());
       const bool admitted = budget.admits(norms.products, norms.taps, tiles.size());
-      if (admitted) add_taps(panel, sums, channels.stride());
+      if (admitted) add_taps(panel, sums.weights, sums.stride);
       stopwatch.lap(&PhaseTimes::output);
       if (stopwatch.counts()) stopwatch.count(&PhaseTimes::tiles, tiles.size());
       if (admitted) continue;
       if (stopwatch.counts()) stopwatch.count(&PhaseTimes::direct_tiles, tiles.size());
       block.for_each_run(Route::planned, tiles_in_box(), [&](const Strip& strip) {
-        direct_.add(factors, {Steps{strip.image}, Steps{strip.z}, strip.y, strip.x}, panel, sums,
-                    channels.stride(), stopwatch);
+        direct_.add(factors, {Steps{strip.image}, Steps{strip.z}, strip.y, strip.x}, panel,
+                    {sums.weights, sums.stride, nullptr}, stopwatch);
       });
     }
   }
@@ -104,8 +105,9 @@ class WinogradGradient {
   }
 
   /// Into a panel for each point, with a row for each tile. Past the last output, dy is read as zeros.
-  void transform_gradients(const Block& block, const Reader& dy, const Strip& whole, Range outputs) const {
-    const StripShape shape(job_.layout, outputs.size(), tile_);
+  void transform_gradients(const Block& block, const Reader& dy, const Strip& whole, Range outputs,
+                           float* bias) const {
+    const StripShape shape(job_, outputs.size(), tile_);
     const Index width = round_up(outputs.size(), lanes);
     tiling_.split(whole, shape.tiles, [&](const Strip& strip) {
       const Points& y_points = tiling_.y_points(strip);
@@ -124,13 +126,15 @@ class WinogradGradient {
                  {strip.y.first, rows, strip.y.step},
                  {strip.x.first, columns, strip.x.step}},
                 patch, {});
-        if (y_points.count() > 1) transform_gradient(Block::along_columns(patch, y_points, columns), rows);
+        for (Index c = 0; bias != nullptr && c < channels.size(); c += lanes)
+          add_pixels(bias + first + c, patch.data + c, rows, patch.row_stride, columns, patch.pixel_stride);
+        if (y_points.count() > 1) transform_filter(Block::along_columns(patch, y_points, columns), rows);
         tiling_.for_each_alike(strip, [&](Range some, const Points& x_points) {
           const Lines points{gradients_ + block.state(strip, some.begin).row * width + first, gradient_step_,
                              tile_.x.inputs() * gradient_step_, width};
-          transform_gradient({block.along_row(patch, some.begin), points, x_points, y_points,
-                              patch.pixel_stride, some.size()},
-                             tiling_.x.yield(x_points));
+          transform_filter({block.along_row(patch, some.begin), points, x_points, y_points,
+                            patch.pixel_stride, some.size()},
+                           tiling_.x.yield(x_points));
         });
       }
     });

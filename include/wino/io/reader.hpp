@@ -79,19 +79,37 @@ class TensorReader final : public Reader {
       (sizes.data != nullptr ? copy_pixels<true, T, NoPrologue>
                              : copy_pixels<false, T, NoPrologue>)(source, patch, extent, sizes, {});
     } else {
-      // The lanes run down a lone column, and its pixels are sized afterwards.
-      const bool upright =
-          extent.columns == 1 && extent.rows > 1 && patch.pixel_stride >= round_up(extent.channels, lanes);
-      const bool at_once = prologue_.empty() && !upright;
-      if (upright)
-        transpose_row({source.data, source.channel_step, source.step[2]}, patch.data, patch.row_stride,
-                      extent.channels, extent.rows, {});
-      for (Index y = 0; y < extent.rows && !upright; ++y)
+      const bool short_rows = extent.columns < lanes && extent.rows > 1 &&
+                              (extent.columns == 1 || source.rows_adjoin(extent.columns));
+      if (short_rows && patch.pixel_stride >= round_up(extent.channels, lanes))
+        return copy_short_rows(source, patch, extent, region, sizes);
+      for (Index y = 0; y < extent.rows; ++y)
         transpose_row(source.row(y), patch.at(y, 0), patch.pixel_stride, extent.channels, extent.columns,
-                      at_once ? sizes.at(0, y, 0) : PixelSizes{});
-      if (!at_once)
+                      prologue_.empty() ? sizes.at(0, y, 0) : PixelSizes{});
+      if (!prologue_.empty())
         operate(Placed<const float>(patch.data, 1, {0, 0, patch.row_stride, patch.pixel_stride}),
                 {patch.data, patch.row_stride, patch.pixel_stride, true}, extent, region, sizes);
+    }
+  }
+
+  /// Rows that would not fill a square are transposed as one, and then put in their places.
+  [[gnu::noinline]] void copy_short_rows(const Placed<const T>& source, const Patch& patch,
+                                         const Extent3d& extent, Region region, const PixelSizes& sizes) const
+    requires(L == nchw)
+  {
+    constexpr Index side = 64;
+    alignas(cache_line) Array<float, side * side> pixels;
+    const Index step = source.step[extent.columns == 1 ? 2 : 3];
+    for (Index c = 0; c < extent.channels; c += side, region.channels.begin += side) {
+      for (Index y = 0, rows = side / extent.columns; y < extent.rows; y += rows) {
+        const Extent3d part{std::min(rows, extent.rows - y), extent.columns,
+                            std::min(side, extent.channels - c)};
+        transpose_row(
+            {source.data + (c * source.channel_step + y * source.step[2]), source.channel_step, step},
+            pixels.begin(), side, part.channels, part.rows * part.columns, {});
+        operate(Placed<const float>(pixels.begin(), 1, {0, 0, part.columns * side, side}),
+                patch.from(y, 0, c), part, region, sizes.at(c, y, 0));
+      }
     }
   }
 

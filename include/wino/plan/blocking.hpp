@@ -88,7 +88,7 @@ class Blocking {
     constexpr Index state_bytes = 1024;
     constexpr Index guard_rows = 4;
     // In training, larger blocks spare a workspace that holds all the transformed weights.
-    const Index most = max_scratch_bytes * (job.layer.packs_each_call && job.plan.compact ? 3 : 1);
+    const Index most = max_scratch_bytes * (job.layer.packs_each_call && job.plan.compact ? 3 : 2) / 2;
     return (most - fixed_bytes) / (tile_bytes(job, matrices(job) + guard_rows) + state_bytes);
   }
 

@@ -157,7 +157,10 @@ class Boxing {
     }
     const Index even =
         round_up(ceil_div(layer.groups, ceil_div(layer.groups, 12 * slice_width)), slice_width);
-    const Index groups = job.layout == nhwc ? even : std::max<Index>(32, lanes);
+    const Index groups = job.layout == nhwc ? even
+                         : job.axes[1].output * job.axes[2].output <= box_outputs
+                             ? 2 * slice_width
+                             : std::max<Index>(32, lanes);
     const Index scale = std::clamp<Index>(3 * slice_width / std::min(groups, layer.groups), 1, 4);
     const Index spacing = depthwise_spacing(job.axes[2]);
     const Index outputs = scale * box_outputs;

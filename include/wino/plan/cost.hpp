@@ -141,17 +141,20 @@ inline double direct_cycles(const Job& job) { return std::min(across_cycles(job)
 /// Cycles to make the weights of all of one group's points.
 inline double making_cycles(const Job& job) {
   constexpr double cycles_per_tap = vector_cost;  // of one vector, from L2
+  constexpr double start_cycles = 150;            // to list the taps of one point, piece and panel
   const auto taps = [](const TileAxis& axis) {
     return real(std::max<Index>((axis.inputs() - 2) * axis.taps + 2, 1));
   };
   return taps(job.plan.tile->y) * taps(job.plan.tile->x) * real(job.weights.point_panels.size()) / lanes *
-         cycles_per_tap;
+             cycles_per_tap +
+         real(job.plan.tile->points() * job.plan.tile->pieces() * ceil_div(job.layer.outputs, panel_width)) *
+             start_cycles;
 }
 
 /// What packing costs beyond that of a direct layer.
 inline double packing_cycles(const Job& job) {
   constexpr double guard_cycles = 3 * vector_cost;  // for a vector of the filters
-  constexpr double point_cycles = 8 * vector_cost;  // for one of the points' weights
+  constexpr double point_cycles = 5 * vector_cost;  // for one of the points' weights
   if (!job.plan.tile) return 0;
   const Weights& weights = job.weights;
   return real(job.layer.groups) / lanes *

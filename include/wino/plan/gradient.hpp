@@ -17,12 +17,14 @@ inline constexpr Index gradient_tiles = 64;
 /// Whether each filter reads one channel that no other does.
 inline bool is_per_channel(const Layer& layer) { return layer.inputs == 1 && layer.outputs == 1; }
 
-/// Some weights. Their sums lie by input, tap and output.
+/// Some weights. Their sums lie by input, tap and output, and a row for the bias follows them.
 struct ChannelBlock {
   Range inputs;   ///< channels of x
   Range outputs;  ///< channels of dy
   Range rows;     ///< the inputs of a filter
 
+  /// The skipping kernel may take the last input twice, so that has room before the bias.
+  [[nodiscard]] Index bias_offset(Index taps) const { return (rows.size() + 1) * taps * stride(); }
   [[nodiscard]] Index stride() const { return spread(round_up(outputs.size(), lanes)); }
 };
 
@@ -46,9 +48,9 @@ class ChannelBlocks {
   [[nodiscard]] Index count() const {
     return input_blocks() * output_blocks() * layer_.all_outputs() / all_columns();
   }
-  /// Of any block's sums. The skipping kernel may take the last input twice.
+  /// Of any block's sums.
   [[nodiscard]] Index floats() const {
-    return (inputs + 1) * layer_.taps() * (round_up(outputs, lanes) + 16);
+    return ((inputs + 1) * layer_.taps() + 1) * (round_up(outputs, lanes) + 16);
   }
 
   [[nodiscard]] ChannelBlock operator[](Index number) const {

@@ -37,7 +37,7 @@ class Block {
 
   /// Without a guard, every tile takes the planned route.
   void transform_inputs(const Reader& reader, const Guard* guard) const {
-    const StripShape shape(job_.layout, job_.layer.inputs * together_, tile_);
+    const StripShape shape(job_, job_.layer.inputs * together_, tile_);
     for (Index i = 0; i < pieces_; ++i) memory_.pieces[i] = tile_.piece(i);
     for (const Strip& whole : strips())
       tiling_.split(whole, shape.tiles,
@@ -96,7 +96,7 @@ class Block {
 
   /// Stores the tiles on the planned route.
   void transform_outputs(const Writer& writer, Range outputs) const {
-    const StripShape shape(job_.layout, outputs.size(), tile_);
+    const StripShape shape(job_, outputs.size(), tile_);
     for_each_run(Route::planned, shape.tiles, [&](const Strip& strip) {
       for (Index first = 0; first < outputs.size(); first += shape.channels) {
         const Range channels = job_.layer.output_channels(
@@ -104,7 +104,8 @@ class Block {
             {outputs.begin + first, std::min(outputs.begin + first + shape.channels, outputs.end)});
         const Patch patch = memory_.patch(channels.size());
         untransform_strip(strip, first, patch);
-        writer.write({strip.image, channels, strip.z, strip.y, strip.x}, patch);
+        writer.write({strip.image, channels, strip.z, strip.y, strip.x},
+                     job_.layout == nchw && strip.x.count < lanes ? closed_up(patch, strip) : patch);
       }
     });
   }
@@ -145,6 +146,15 @@ class Block {
   [[nodiscard]] Lines lines(float* matrices, Index row, Index column) const {
     return {matrices + row * memory_.row_stride + column, memory_.point_stride,
             tile_.x.inputs() * memory_.point_stride, memory_.row_stride};
+  }
+
+  /// Moves short rows together, so that they can fill the squares of a transposition.
+  static Patch closed_up(const Patch& patch, const Strip& strip) {
+    const Index row = strip.x.count * patch.pixel_stride;
+    for (Index y = 1; y < strip.y.count; ++y)
+      for (Index i = 0; i < row; i += lanes)
+        store_vec(patch.data + y * row + i, load_vec(patch.at(y, 0) + i));
+    return {patch.data, row, patch.pixel_stride};
   }
 
   /// Gives each tile on the planned route its row of products. Its inputs lie in the row of its own number.

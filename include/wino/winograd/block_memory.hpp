@@ -50,13 +50,15 @@ struct BlockContents {
 /// sets.
 inline Index patch_row_stride(const Tile& tile) { return 896 * std::max<Index>(8 / tile.y.inputs(), 1); }
 
-/// How many tiles and channels share a patch. Each layout wants long runs along its innermost axis.
+/// How many tiles and channels share a patch. Each layout wants long runs along its innermost axis, but a
+/// narrow map leaves room for more channels.
 struct StripShape {
   Index channels;
   Index tiles;
 
-  StripShape(Layout layout, Index all_channels, const Tile& tile)
-      : channels(std::min(round_up(all_channels, lanes), std::max<Index>(layout == nhwc ? 64 : 16, lanes))),
+  StripShape(const Job& job, Index all_channels, const Tile& tile)
+      : channels(std::min(round_up(all_channels, lanes),
+                          std::max<Index>(job.layout == nhwc || job.axes[2].output <= 14 ? 64 : 16, lanes))),
         tiles((std::min(patch_row_stride(tile) / channels, SizeMap::max_width) - tile.x.taps + 1) /
               tile.x.outputs) {}
 };

@@ -1,4 +1,5 @@
-// The 1-D input and output transforms. Lanes run across channels, so one pass serves either axis of any tile.
+// The 1-D input, filter and output transforms. Lanes run across channels, so one pass serves either axis of
+// any tile.
 #pragma once
 
 #include <array>
@@ -141,6 +142,45 @@ void output_pass(const Pass& given, Index outputs) {
       store_vec(to + i * pixels.step, y);
     }
   });
+}
+
+/// u = G g, for `taps` taps. In the weight gradient, the gradients of a tile's outputs take their place. It
+/// may run in place.
+template <Index pairs>
+void filter_pass(const Pass& given, Index taps) {
+  static constexpr CookToom matrices(pairs);
+  const Lines pixels = given.pixels;
+  const Lines points = given.points;
+  const Points along = given.along;
+  Pass::for_each_vector(given, [&](const float* from, float* to) WINOPOOL_INLINE {
+    const Vec first = load_vec(from);
+    Vec last = first;
+    Array<Array<Vec, 2>, pairs + 1> sums;  // of the even and the odd ones
+    unrolled<pairs>([&](Index pair) WINOPOOL_INLINE { sums[pair] = {first, Vec(0)}; });
+    WINOPOOL_UNROLL
+    for (Index i = 1; i <= 2 * pairs; ++i) {
+      if (i == taps) break;
+      last = load_vec(from + i * pixels.step);
+      unrolled<pairs>([&](Index pair) WINOPOOL_INLINE {
+        sums[pair][i % 2] = add_scaled(sums[pair][i % 2], pair_powers[pair][i], last);
+      });
+    }
+    if (along.infinity) store_vec(to + along.infinity_slot * points.step, last);
+    store_vec(to, first * static_cast<float>(matrices.zero_scale));
+    unrolled<pairs>([&](Index pair) WINOPOOL_INLINE {
+      const Vec even = sums[pair][0] * static_cast<float>(matrices.pair_scale[pair]);
+      store_vec(to + (2 * pair + 1) * points.step,
+                add_scaled(even, matrices.pair_scale[pair], sums[pair][1]));
+      store_vec(to + (2 * pair + 2) * points.step,
+                add_scaled(even, -matrices.pair_scale[pair], sums[pair][1]));
+    });
+  });
+}
+
+inline void transform_filter(const Pass& pass, Index taps) {
+  static constexpr std::array passes{filter_pass<0>, filter_pass<1>, filter_pass<2>, filter_pass<3>,
+                                     filter_pass<4>};
+  passes[to_size(pass.along.pairs())](pass, taps);
 }
 
 inline void transform_input(const Pass& pass) {
