@@ -8,6 +8,7 @@ suites = {
     'conv/guard.cpp',
     'conv/input_ops.cpp',
     'conv/kernels.cpp',
+    'conv/narrow.cpp',
     'conv/odd_shapes.cpp',
     'conv/padding_modes.cpp',
     'conv/post_ops.cpp',

@@ -65,8 +65,8 @@ Conv<T, L>::Conv(const AnyFilters& filters, const Values& bias, const ConvOption
 
 template <class T, Layout L>
 PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
-  const auto planned =
-      detail::PlannedLayer::choose(filters.shape, options, L, detail::precision_of(filters.values));
+  const auto planned = detail::PlannedLayer::choose(filters.shape, options, L,
+                                                    detail::precisions_of<T>(filters.values, options));
   detail::require(detail::check_values(filters, bias, filters.shape.outputs));
   storage_ = std::make_shared<detail::Buffer>(static_cast<Index>(planned.packed_bytes()));
   return {planned, filters, bias, storage_->data()};
@@ -75,7 +75,8 @@ PackedWeights Conv<T, L>::pack(const AnyFilters& filters, const Values& bias, co
 template <class T, Layout L>
 Refusal Conv<T, L>::check(const AnyFilters& filters, const Values& bias, const ConvOptions& options) {
   if (auto refusal =
-          detail::choose_plan(filters.shape, options, L, detail::precision_of(filters.values)).refusal)
+          detail::choose_plan(filters.shape, options, L, detail::precisions_of<T>(filters.values, options))
+              .refusal)
     return refusal;
   return detail::check_values(filters, bias, filters.shape.outputs);
 }

@@ -74,6 +74,9 @@ struct ConvOptions {
   Extents tile = {};
   /// The planner picks among the plans whose packed weights fit.
   std::size_t max_packed_bytes = std::numeric_limits<std::size_t>::max();
+  /// Lets a layer of f16 tensors multiply and add in f16, where the processor can. The error bound is then
+  /// 3e-3.
+  bool f16_arithmetic = false;
 };
 
 /// Where a call's time went. A call adds to every field.
@@ -89,6 +92,9 @@ struct PhaseTimes {
   // The boxes of a direct layer that multiplied every input, and those that skipped their zeros:
   Index dense_boxes = 0;
   Index sparse_boxes = 0;
+  /// The boxes that 16-bit arithmetic summed. One with values out of its range is among the two above as
+  /// well.
+  Index narrow_boxes = 0;
 };
 
 template <class T, Layout L>

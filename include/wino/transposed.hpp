@@ -61,7 +61,7 @@ template <class T, Layout L>
 TransposedConv<T, L>::TransposedConv(const AnyFilters& filters, const Values& bias,
                                      const ConvOptions& options) {
   detail::PlannedParts planned =
-      detail::plan_parts(filters.shape, options, L, detail::precision_of(filters.values));
+      detail::plan_parts(filters.shape, options, L, detail::precisions_of<T>(filters.values, options));
   detail::require(planned.refusal);
   const auto state = std::make_shared<State>(State{{filters.shape, options}, std::move(planned.phases)});
   const detail::Layer& whole = state->layer.whole;
@@ -83,7 +83,8 @@ template <class T, Layout L>
 Refusal TransposedConv<T, L>::check(const AnyFilters& filters, const Values& bias,
                                     const ConvOptions& options) {
   if (auto refusal =
-          detail::plan_parts(filters.shape, options, L, detail::precision_of(filters.values)).refusal)
+          detail::plan_parts(filters.shape, options, L, detail::precisions_of<T>(filters.values, options))
+              .refusal)
     return refusal;
   return detail::check_values(filters, bias, filters.shape.outputs * options.groups);
 }

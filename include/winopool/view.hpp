@@ -162,6 +162,10 @@ struct Grid {
         stride(to_volume(view.strides().spatial, 0)),
         extent(to_volume(view.shape().spatial, 1)) {}
 
+  /// With its channels side by side.
+  Grid(T* first, Index batch, const Volume& strides, const Volume& extents)
+      : data(first), batch_stride(batch), channel_stride(1), stride(strides), extent(extents) {}
+
   /// Without some of its innermost axes, whose extent is 1.
   [[nodiscard]] Grid squeezed(Index axes) const {
     Grid grid = *this;

@@ -58,10 +58,9 @@ TEMPLATE_TEST_CASE("rows take padding modes, 16-bit filters and transposed phase
 
   layer.mode = {};
   test::Problem problem(layer, 2, random);
-  const std::vector<wp::bf16> halves(problem.weights.begin(), problem.weights.end());
-  problem.weights.assign(halves.begin(), halves.end());
+  problem.round_to_bf16();
   const auto x = random.tensor<float, TestType::layout>(problem.shape());
-  const wp::Conv<float, TestType::layout> conv(wp::Filters(halves, problem.filter_shape()), problem.bias,
+  const wp::Conv<float, TestType::layout> conv(problem.any_filters(), problem.bias,
                                                problem.options(wp::Algorithm::direct));
   CHECK(test::mentions(conv.describe(x.shape()), "along rows"));
   CHECK(test::relative_error(test::flatten(conv(x)), problem.exact(test::flatten(x))) <= 1e-5);

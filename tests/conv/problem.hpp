@@ -15,6 +15,7 @@ struct Problem {
   Index rank;
   std::vector<float> weights;
   std::vector<float> bias;
+  std::vector<wp::bf16> rounded;  ///< the weights, if they are given as bf16
 
   Problem(const reference::Layer& sizes, Index spatial_axes, Random& random)
       : layer(sizes),
@@ -47,6 +48,15 @@ struct Problem {
     return {layer.groups * layer.outputs, layer.inputs, extents(&reference::Axis::kernel)};
   }
   [[nodiscard]] wp::Filters<float> filters() const { return {weights, filter_shape()}; }
+
+  [[nodiscard]] wp::AnyFilters any_filters() const {
+    return {rounded.empty() ? wp::Values(weights) : wp::Values(rounded), filter_shape()};
+  }
+
+  void round_to_bf16() {
+    rounded = std::vector<wp::bf16>(weights.begin(), weights.end());
+    weights.assign(rounded.begin(), rounded.end());
+  }
 
   [[nodiscard]] wp::ConvOptions options(wp::Algorithm algorithm = wp::Algorithm::automatic,
                                         const wp::Extents& tile = {}) const {
@@ -83,7 +93,8 @@ struct Problem {
 
 /// The documented bound on the relative L2 error.
 template <class T>
-double error_bound(const std::vector<double>& exact) {
+double error_bound(const std::vector<double>& exact, const std::string& plan = {}) {
+  if (mentions(plan, " f16 arithmetic")) return 3e-3;
   return std::same_as<T, float> ? 1e-5 : 1.1 * rounding_error<T>(exact);
 }
 

@@ -102,7 +102,7 @@ std::string trial(const Problem& problem, wp::ConvOptions options, const Extras&
   INFO(problem.text() << ", " << extras.text());
   options.input_activation = extras.input_activation.activation;
   options.activation = extras.activation.activation;
-  const Operator<T, layout> op(problem.filters(), problem.bias, options);
+  const Operator<T, layout> op(problem.any_filters(), problem.bias, options);
   const std::string plan = op.describe(problem.shape());
   INFO(plan);
   Framed<T, layout> x(problem.shape(), extras.margin, random);
@@ -127,7 +127,7 @@ std::string trial(const Problem& problem, wp::ConvOptions options, const Extras&
   const auto got = flatten(y.view());
   const auto before = flatten(old.view());
   const auto exact = extras.exact(problem, flatten(x.view()), flatten(skip.view()), before);
-  CHECK(relative_error(got, exact) <= error_bound<T>(exact));
+  CHECK(relative_error(got, exact) <= error_bound<T>(exact, plan));
   if (extras.margin > 0) CHECK(differences(flatten(y.whole), flatten(old.whole)) == differences(got, before));
   BackwardsPool pool{static_cast<int>(random.between(2, 64))};
   CHECK(same_bits(run(pool, nullptr).whole, y.whole));

@@ -54,7 +54,7 @@ struct PackedLayer {
   PackedLayer(PlannedLayer layer, const FilterSource& filters, const Values& bias, std::byte* storage,
               const Executor& executor = {})
       : PackedLayer(std::move(layer), storage) {
-    pack(planned.layer, planned.plan.tile, filters, bias, weights, executor);
+    pack(planned.layer, planned.plan, filters, bias, weights, executor);
     for (Index group = 0; planned.plan.tile && group < planned.layer.groups; ++group)
       has_usable_group |= weights.limits[group].size != GuardLimits::no_size;
   }
@@ -65,7 +65,8 @@ struct PackedLayer {
     if (job.plan.tile && !(has_usable_group && stays_accurate(*job.plan.tile, job.layer.inputs, job.axes)))
       job.plan = {};
     Job settled = job.squeezed();
-    settled.plan.along_rows = !job.plan.tile && job.has_outputs() && goes_along_rows(settled);
+    settled.plan.narrow &= weights.narrow.usable;
+    if (!job.plan.tile && job.has_outputs()) settled.plan = settle_direct(settled);
     return settled;
   }
   /// What a workspace or an output must not overlap.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "wino/detail/narrowing.hpp"
 #include "wino/gemm/skipping.hpp"
 #include "wino/guard/profile.hpp"
 #include "wino/plan/filter_map.hpp"
@@ -165,22 +166,29 @@ inline void pack_filters(const Layer& layer, const std::optional<Tile>& tile, co
   for (Index group = 0; group < layer.groups; ++group) pack_guard(layer, *tile, weights, group);
 }
 
-inline void pack(const Layer& layer, const std::optional<Tile>& tile, const FilterSource& filters,
-                 const Values& bias, Weights& weights, const Executor& executor) {
+inline void pack(const Layer& layer, const Plan& plan, const FilterSource& filters, const Values& bias,
+                 Weights& weights, const Executor& executor) {
   pack_bias(bias, layer.all_outputs(), weights.bias);
   pack_slopes(layer.activation, layer.all_outputs(), weights.slopes);
   if (!layer.input_activation.slopes.empty())
     pack_slopes(layer.input_activation, layer.all_inputs(), weights.input_slopes);
-  if (weights.precision == Precision::f32) return pack_filters(layer, tile, filters, weights, executor);
+  const bool narrow = (narrow_f16.gain > 0 || narrow_bf16.gain > 0) && plan.narrow;
+  if (weights.precision == Precision::f32) {
+    pack_filters(layer, plan.tile, filters, weights, executor);
+    if (narrow) pack_pairs(layer, weights);
+    return;
+  }
   const Index size = weights.direct_size(layer);
   const Buffer buffer((size + lanes) * Index{sizeof(float)});
   Weights wide = weights;
   wide.precision = Precision::f32;
   wide.direct = buffer.data();
-  pack_filters(layer, tile, filters, wide, executor);
+  if (narrow) clear_floats(wide.direct_matrix(0), size);  // for the rows that fill its last step
+  pack_filters(layer, plan.tile, filters, wide, executor);
+  if (narrow) prepare_narrow(layer, wide, weights);
   weights.finite = wide.finite;
   weights.visit_direct(
-      0, [size, from = wide.direct_matrix(0)](auto* to) {  // exactly, as they came in this type
+      0, [size, from = wide.direct_matrix(0)](auto* to) {  // exactly, as this type holds them
         for_each_vector(size, [=](Index i, Index count)
                                   WINOPOOL_INLINE { store_vec(to + i, load_vec(from + i, count), count); });
       });

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "wino/direct/driver.hpp"
+#include "wino/io/reader.hpp"
 #include "wino/plan/cost.hpp"
 #include "wino/winograd/driver.hpp"
 
@@ -26,11 +27,15 @@ class Schedule {
   [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] std::size_t workspace_bytes() const { return Scratch::bytes(worker_bytes_, threads_); }
 
-  void run(const Reader& reader, const Writer& writer, const Executor& executor,
+  template <Element T, Layout L>
+  void run(const TensorReader<T, L>& reader, const Writer& writer, const Executor& executor,
            std::span<std::byte> workspace, PhaseTimes* times) const {
     const Scratch scratch(workspace, worker_bytes_, workers_);
     executor.run(workers_, [&](int worker) {
       Stopwatch stopwatch(times, worker);
+      if constexpr (has_narrow_arithmetic<T>)
+        if (job_.plan.narrow)
+          return direct_->run_narrow<T>(worker, reader, writer, scratch[worker], stopwatch);
       if (winograd_) winograd_->run(worker, reader, writer, scratch[worker], stopwatch);
       if (direct_) direct_->run(worker, reader, writer, scratch[worker], stopwatch);
     });

@@ -26,15 +26,30 @@ struct DepthwiseScratch {
         pixels(arena.take<float>(staged_floats(job, box, channels) + lanes)) {}
 };
 
+/// What the kernel of one arithmetic reads.
+struct DepthwiseOperands {
+  BoxInputs inputs;
+  Range channels;
+  const float* weights;
+  Panels panels;
+  void (*kernel)(Index taps, Index stride, const DepthwiseLines& lines) = run_depthwise_kernel<F32Lanes>;
+  Vec* probe = nullptr;
+};
+
 class DepthwiseBox {
  public:
   DepthwiseBox(const Job& job, const Reader& reader, const DepthwiseScratch& scratch, const Box& box,
                Range channels)
+      : DepthwiseBox(job, scratch, box,
+                     {find_inputs(job, reader, scratch, box, channels), channels,
+                      job.weights.direct_matrix(0), job.weights.direct_panels}) {}
+
+  DepthwiseBox(const Job& job, const DepthwiseScratch& scratch, const Box& box,
+               const DepthwiseOperands& operands)
       : job_(job),
         scratch_(scratch),
         box_(box),
-        channels_(channels),
-        inputs_(find_inputs(reader)),
+        operands_(operands),
         along_(line_axis(job.axes)),
         across_((along_ + 2) % max_rank),
         outer_((along_ + 1) % max_rank),
@@ -53,23 +68,30 @@ class DepthwiseBox {
   }
 
   void compute(const Writer& writer, Stopwatch& stopwatch) const {
+    const auto in_place = writer.in_place(box_, operands_.channels);
+    compute_into(in_place ? *in_place : in_scratch());
+    stopwatch.lap(&PhaseTimes::gemm);
+    if (!in_place)
+      write_boxes(writer, {&box_, 1}, operands_.channels, scratch_.results, scratch_.result_stride);
+    stopwatch.lap(&PhaseTimes::output);
+  }
+
+  /// The place for plain sums.
+  [[nodiscard]] OutputInPlace in_scratch() const {
     const Index row = box_[3].count * scratch_.result_stride;
-    OutputInPlace place{
-        nullptr,
-        nullptr,
-        nullptr,
-        {scratch_.results,
-         1,
-         {box_[1].count * box_[2].count * row, box_[2].count * row, row, scratch_.result_stride}},
-        {}};
-    if (const auto in_place = writer.in_place(box_, channels_)) place = *in_place;
+    return {nullptr,
+            nullptr,
+            nullptr,
+            {scratch_.results,
+             1,
+             {box_[1].count * box_[2].count * row, box_[2].count * row, row, scratch_.result_stride}},
+            {}};
+  }
+
+  void compute_into(const OutputInPlace& place) const {
     for (Position at{}; at[0] < box_[0].count; ++at[0])
       for (at[outer_ + 1] = 0; at[outer_ + 1] < box_[outer_ + 1].count; ++at[outer_ + 1])
         compute_plane(at, place);
-    stopwatch.lap(&PhaseTimes::gemm);
-    if (place.epilogue == nullptr)
-      write_boxes(writer, {&box_, 1}, channels_, scratch_.results, scratch_.result_stride);
-    stopwatch.lap(&PhaseTimes::output);
   }
 
  private:
@@ -89,21 +111,22 @@ class DepthwiseBox {
   }
 
   /// Taps in the padding can be left out only if they add exactly 0.
-  [[nodiscard]] BoxInputs find_inputs(const Reader& reader) const {
+  static BoxInputs find_inputs(const Job& job, const Reader& reader, const DepthwiseScratch& scratch,
+                               const Box& box, Range channels) {
     const Grid<const float>* const tensor = reader.in_place();
-    if (tensor != nullptr && (has_masks || channels_.size() % lanes == 0) &&
-        (job_.padding_adds_nothing() || !needs_padding(job_.axes, box_)))
-      return inputs_in_place(job_.axes, *tensor, box_, channels_);
-    BoxInputs staged = stage_inputs(job_.axes, reader, {&box_, 1}, box_, channels_, scratch_.pixels);
+    if (tensor != nullptr && (has_masks || channels.size() % lanes == 0) &&
+        (job.padding_adds_nothing() || !needs_padding(job.axes, box)))
+      return inputs_in_place(job.axes, *tensor, box, channels);
+    BoxInputs staged = stage_inputs(job.axes, reader, {&box, 1}, box, channels, scratch.pixels);
     constexpr Index many_taps = 27;  // with fewer, the edges cost more to list than they save
-    staged.unpadded = job_.padding_adds_nothing() && job_.layer.taps() > many_taps;
+    staged.unpadded = job.padding_adds_nothing() && job.layer.taps() > many_taps;
     return staged;
   }
 
   /// Of `count` pixels that start `shift` after an output's first tap, those that there are to read.
   [[nodiscard]] Range present(Index axis, Index output, Index shift, Index step, Index count) const {
     const Axis& window = job_.axes[axis];
-    if (!inputs_.unpadded) return {0, count};
+    if (!operands_.inputs.unpadded) return {0, count};
     return inside(window.start(box_[axis + 1][output]) + shift, step, count, window.input);
   }
   [[nodiscard]] Range present_taps(Index axis, Index output) const {
@@ -114,7 +137,7 @@ class DepthwiseBox {
   [[nodiscard]] Index clear_outputs(Index axis, Index output) const {
     const Axis& window = job_.axes[axis];
     const Index left = box_[axis + 1].count - output;
-    if (!inputs_.unpadded) return left;
+    if (!operands_.inputs.unpadded) return left;
     const Index start = window.start(box_[axis + 1][output]);
     return start < 0 ? 0 : inside(start + window.span() - 1, window.stride, left, window.input).end;
   }
@@ -133,21 +156,21 @@ class DepthwiseBox {
     const Index axis = along_ + 1;
     const Index reach = depthwise_outputs * spacing_;
     const auto move = [&](Index on, Index count) {
-      return DepthwiseLines::Move{count * inputs_.output_step[on], count * place.output.step[on],
+      return DepthwiseLines::Move{count * operands_.inputs.output_step[on], count * place.output.step[on],
                                   count * place.residual.step[on]};
     };
     Array<AlikeStrips, DepthwiseScratch::most_kinds> strips;
     DepthwiseLines lines{
-        {inputs_.data,
+        {operands_.inputs.data,
          0,
-         taps_ > 1 ? inputs_.tap_step[along_] : spacing_ * inputs_.output_step[axis],
+         taps_ > 1 ? operands_.inputs.tap_step[along_] : spacing_ * operands_.inputs.output_step[axis],
          {},
-         job_.weights.direct_matrix(0),
+         operands_.weights,
          tap_numbers_[along_],
-         job_.weights.direct_panels,
-         channels_,
+         operands_.panels,
+         operands_.channels,
          {place.epilogue, place.bias, place.slopes, place.output.data + offset_of(band.at, place.output.step),
-          nullptr, place.residual.data + offset_of(band.at, place.residual.step), nullptr}},
+          nullptr, place.residual.data + offset_of(band.at, place.residual.step), nullptr, operands_.probe}},
         {},
         band.lines,
         move(across_ + 1, 1),
@@ -156,7 +179,7 @@ class DepthwiseBox {
     Index kinds = 0;
     const auto flush = [&] {
       lines.strips = {strips.begin(), to_size(std::exchange(kinds, 0))};
-      run_depthwise_kernel(taps_, stride_, lines);
+      operands_.kernel(taps_, stride_, lines);
     };
     for (Index phase = 0; phase < spacing_; ++phase) {
       for (Index first = phase; first < box_[axis].count;) {
@@ -180,9 +203,9 @@ class DepthwiseBox {
   [[nodiscard]] std::span<const TapRun> list_runs(const Band& band, Index first, Index outputs,
                                                   TapRun* runs) const {
     const Axis& window = job_.axes[along_];
-    const Volume& step = inputs_.tap_step;
-    const Index origin =
-        inputs_.first + offset_of(band.at, inputs_.output_step) + first * inputs_.output_step[along_ + 1];
+    const Volume& step = operands_.inputs.tap_step;
+    const Index origin = operands_.inputs.first + offset_of(band.at, operands_.inputs.output_step) +
+                         first * operands_.inputs.output_step[along_ + 1];
     TapRun* end = runs;
     for (Index x = 0; x < window.kernel; x += taps_) {
       const Range pixels =
@@ -200,8 +223,7 @@ class DepthwiseBox {
   const Job& job_;
   const DepthwiseScratch& scratch_;
   Box box_;
-  Range channels_;
-  BoxInputs inputs_;
+  DepthwiseOperands operands_;
   Index along_;  ///< the axis of a line. The order of the sums depends on it, and so on the map alone.
   Index across_;
   Index outer_;

@@ -51,9 +51,20 @@ struct DepthwiseLines {
 /// The vectors of channels that share each address and each test for padding, where registers allow.
 inline constexpr Index depthwise_vectors = std::min<Index>(isa.depthwise_vectors, panel_width / lanes);
 
+/// How the depthwise kernel takes a step, and how it finishes and stores a strip.
+struct F32Lanes {
+  [[gnu::always_inline]] static Vec fma(Vec a, Vec b, Vec sum) { return xsimd::fma(a, b, sum); }
+
+  template <Index rows, Index width>
+  [[gnu::always_inline]] static void store(Array<Vec, rows * width>& sums, const Destination& to, Index row,
+                                           Index column, Index tail) {
+    to.store<rows, width>(sums, row, column, tail);
+  }
+};
+
 /// For `width` vectors of one panel, from channel `c` of the strip, and outputs that lie `stride` pixels
 /// apart. Each pixel is loaded once for all the windows that hold it.
-template <Index taps, Index stride, Index width>
+template <class Lanes, Index taps, Index stride, Index width>
 [[gnu::always_inline]] inline void depthwise_channels(const DepthwiseStrip& strip, Index c) {
   const auto& [inputs, origin, pixel_step, runs, all_weights, tap_step, panels, channels, destination] =
       strip;
@@ -81,18 +92,14 @@ template <Index taps, Index stride, Index width>
         const Vec value = in_register(load_vec(values + j * lanes, count));
         unrolled<depthwise_outputs>([&](Index i) WINOPOOL_INLINE {
           if (const Index tap = x - i * stride; tap >= 0 && tap < taps)
-            sums[i * width + j] = xsimd::fma(w[tap * width + j], value, sums[i * width + j]);
+            sums[i * width + j] = Lanes::fma(w[tap * width + j], value, sums[i * width + j]);
         });
       });
     }
   }
   if (destination.epilogue != nullptr)
-    return destination.template store<depthwise_outputs, width>(sums, 0, c, count);
-  WINOPOOL_UNROLL
-  for (Index i = depthwise_outputs - 1; i >= 0; --i) {
-    float* const to = as_base(destination.output + destination.output_rows[i] + c);
-    unrolled<width>([&](Index j) WINOPOOL_INLINE { store_vec(to + j * lanes, sums[i * width + j]); });
-  }
+    return Lanes::template store<depthwise_outputs, width>(sums, destination, 0, c, count);
+  destination.template store_as_they_are<depthwise_outputs, width>(sums, 0, c, lanes);
 }
 
 /// The pixels that a later strip adds to those before it, and its outputs.
@@ -113,7 +120,7 @@ template <Index stride, Index width>
         address(strip.destination.output, strip.destination.output_rows[i] + ahead.output));
 }
 
-template <Index taps, Index stride>
+template <class Lanes, Index taps, Index stride>
 void depthwise_kernel(const DepthwiseLines& given) {
   const DepthwiseLines lines = given;  // a copy, which the stores cannot alias
   constexpr Index step = depthwise_vectors * lanes;
@@ -134,11 +141,11 @@ void depthwise_kernel(const DepthwiseLines& given) {
         if constexpr (depthwise_vectors > 1)
           for (; c + step <= strip.channels.size(); c += step) {
             prefetch_strip<stride, depthwise_vectors>(strip, c, lines.ahead);
-            depthwise_channels<taps, stride, depthwise_vectors>(strip, c);
+            depthwise_channels<Lanes, taps, stride, depthwise_vectors>(strip, c);
           }
         for (; c < strip.channels.size(); c += lanes) {
           prefetch_strip<stride, 1>(strip, c, lines.ahead);
-          depthwise_channels<taps, stride, 1>(strip, c);
+          depthwise_channels<Lanes, taps, stride, 1>(strip, c);
         }
       }
     }
@@ -146,10 +153,12 @@ void depthwise_kernel(const DepthwiseLines& given) {
 }
 
 /// For runs of 1, 2, 3, 5 or 7 taps, and outputs that lie 1 or 2 pixels apart.
-inline void run_depthwise_kernel(Index taps, Index stride, const DepthwiseLines& lines) {
+template <class Lanes>
+void run_depthwise_kernel(Index taps, Index stride, const DepthwiseLines& lines) {
   static constexpr Array<void (*)(const DepthwiseLines&), 8> kernels{
-      depthwise_kernel<1, 1>, depthwise_kernel<2, 1>, depthwise_kernel<3, 1>, depthwise_kernel<3, 2>,
-      depthwise_kernel<5, 1>, depthwise_kernel<5, 2>, depthwise_kernel<7, 1>, depthwise_kernel<7, 2>};
+      depthwise_kernel<Lanes, 1, 1>, depthwise_kernel<Lanes, 2, 1>, depthwise_kernel<Lanes, 3, 1>,
+      depthwise_kernel<Lanes, 3, 2>, depthwise_kernel<Lanes, 5, 1>, depthwise_kernel<Lanes, 5, 2>,
+      depthwise_kernel<Lanes, 7, 1>, depthwise_kernel<Lanes, 7, 2>};
   kernels[taps <= 2 ? taps - 1 : taps - 2 + stride](lines);
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "wino/direct/along_rows.hpp"
-#include "wino/direct/box.hpp"
-#include "wino/direct/depthwise.hpp"
+#include "wino/direct/narrow_box.hpp"
+#include "wino/direct/narrow_depthwise.hpp"
 #include "wino/io/ahead.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
@@ -21,9 +21,10 @@ class DirectDriver {
     if (job_.plan.along_rows) {
       scratch<AlongRowsScratch>(arena);
     } else if (job_.layer.depthwise()) {
-      scratch<DepthwiseScratch>(arena);
+      job_.plan.narrow ? void(scratch<NarrowDepthwiseScratch>(arena))
+                       : void(scratch<DepthwiseScratch>(arena));
     } else {
-      scratch<DirectScratch>(arena);
+      job_.plan.narrow ? void(scratch<NarrowScratch>(arena)) : void(scratch<DirectScratch>(arena));
       const Lookahead list(arena);
     }
     return arena.used();
@@ -37,12 +38,33 @@ class DirectDriver {
     if (job_.layer.depthwise())
       return run_whole_boxes<DepthwiseBox>(worker, reader, writer, scratch<DepthwiseScratch>(arena),
                                            stopwatch);
-    auto mine = scratch<DirectScratch>(arena);
+    run_shared_boxes<DirectBox>(worker, reader, writer, scratch<DirectScratch>(arena), arena, stopwatch);
+  }
+
+  /// For a narrow plan, and tensors of type T.
+  template <class T>
+  void run_narrow(Index worker, const Reader& reader, const Writer& writer, std::byte* memory,
+                  Stopwatch& stopwatch) const {
+    if (!reader.is_plain()) return run(worker, reader, writer, memory, stopwatch);
+    Arena arena(memory);
+    if constexpr (std::same_as<T, f16>)
+      if (job_.layer.depthwise())
+        return run_whole_boxes<NarrowDepthwiseBox<F16Lanes<>>>(
+            worker, reader, writer, scratch<NarrowDepthwiseScratch>(arena), stopwatch);
+    run_shared_boxes<NarrowBox<NarrowArithmetic<T>>>(worker, reader, writer, scratch<NarrowScratch>(arena),
+                                                     arena, stopwatch);
+  }
+
+ private:
+  /// Workers that share a box split its outputs.
+  template <class Kind, class Room>
+  void run_shared_boxes(Index worker, const Reader& reader, const Writer& writer, Room mine, Arena& arena,
+                        Stopwatch& stopwatch) const {
     const Lookahead empty_lookahead(arena);
     for_each_share(boxing_.items(), job_.layer.outputs, boxing_.grain(), workers_, worker,
                    [&](Index item, Range outputs) {
                      const Box box = boxing_.box(item);
-                     const DirectBox inputs(job_, reader, mine, box, boxing_.groups(item));
+                     const Kind inputs(job_, reader, mine, box, boxing_.groups(item));
                      stopwatch.lap(&PhaseTimes::input);
                      const Lookahead list = list_ahead(
                          job_, reader, writer, empty_lookahead, item, boxing_.items(),
@@ -55,7 +77,6 @@ class DirectDriver {
                    });
   }
 
- private:
   template <class Kind>
   Kind scratch(Arena& arena) const {
     return {job_, boxing_.largest(), boxing_.set_groups(), arena};

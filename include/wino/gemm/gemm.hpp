@@ -82,12 +82,13 @@ inline Sweep start_sweep(const Product& product, Index tiles) {
   return sweep;
 }
 
-inline void multiply(const Product& product) {
+template <class Arithmetic = F32Arithmetic>
+void multiply(const Product& product) {
   const Index rows = std::ssize(product.left.rows);
   if (rows == 0) return;
   const Index first_width = product.panels.width(product.columns.begin);
   // Even tiles, because a last tile of one or two rows could not fill the FMA pipelines.
-  Index tiles = ceil_div(rows, tile_rows(first_width / packet_lanes));
+  Index tiles = ceil_div(rows, Arithmetic::rows(first_width / packet_lanes));
   Index short_tile = rows / tiles;
 
   Sweep sweep = start_sweep(product, tiles * ceil_div(product.columns.size(), panel_width) *
@@ -97,11 +98,11 @@ inline void multiply(const Product& product) {
   for (Index column = product.columns.begin; column < product.columns.end; column += panel_width) {
     const Index width = product.panels.width(column);
     if (width != first_width) {
-      tiles = ceil_div(rows, tile_rows(width / packet_lanes));
+      tiles = ceil_div(rows, Arithmetic::rows(width / packet_lanes));
       short_tile = rows / tiles;
     }
     const Index tall_tiles = rows - tiles * short_tile;
-    const auto* const of_this_width = &gemm_kernels[(width / packet_lanes - 1) * most_tile_rows];
+    const auto* const of_this_width = &gemm_kernels<Arithmetic>[(width / packet_lanes - 1) * most_tile_rows];
     sweep.column = product.done + column - product.columns.begin;
     sweep.tail = std::min(product.columns.end - column, width) - (width - packet_lanes);
     sweep.results = product.results + sweep.column;
@@ -111,7 +112,7 @@ inline void multiply(const Product& product) {
       const Range terms{row, row + std::ssize(runs) * length};
       row = terms.end;
       sweep.weights = product.fetch(column, terms).first;
-      sweep.inputs = product.left.data + k;
+      sweep.inputs = product.left.data + k * Arithmetic::pixels;
       sweep.runs = runs;
       sweep.run_length = length;
       sweep.destination = is_last ? product.destination : nullptr;

@@ -51,6 +51,8 @@ class RegisterTile {
     for (Packet& sum : sums_) sum = eigen::pset1<Packet>(0);
   }
 
+  Packet& operator[](Index i) { return sums_[i]; }
+
   /// Adds term k of each row.
   [[gnu::always_inline]] void add(const Array<const float*, rows>& inputs, Index k, const float* weights) {
     Packet w[to_size(width)];
@@ -83,7 +85,7 @@ class RegisterTile {
   }
 
   /// Adds the sums of the earlier terms, if there are any, and stores the result.
-  template <bool common = true>
+  template <bool common = true, bool to_tensor = true>
   [[gnu::always_inline]] void store(const Sweep& sweep, Index row) {
     float* const results = sweep.results + row * sweep.result_stride;
     const auto result = [results, stride = sweep.result_stride](Index i) WINOPOOL_INLINE {
@@ -93,7 +95,7 @@ class RegisterTile {
       unrolled<rows * width>([&](Index i) WINOPOOL_INLINE {
         sums_[i] = eigen::padd(sums_[i], eigen::ploadu<Packet>(result(i)));
       });
-    if constexpr (packets_are_vectors) {
+    if constexpr (packets_are_vectors && to_tensor) {
       if (sweep.destination != nullptr) {
         Array<Vec, rows * width> sums;
         unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { sums[i] = as_vector(sums_[i]); });
@@ -103,34 +105,46 @@ class RegisterTile {
     unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { eigen::pstoreu(result(i), sums_[i]); });
   }
 
- private:
   template <class Same>
   [[gnu::always_inline]] static Vec as_vector(Same packet) {
     return Vec(std::bit_cast<Vec::register_type>(packet));
   }
 
+ private:
   Packet sums_[to_size(rows * width)];
 };
 
+/// An arithmetic says how the GEMM takes a step, and how it finishes with sums in f32. Operands are counted
+/// in words of 32 bits, so a term may stand for several 16-bit ones.
+struct F32Arithmetic {
+  static constexpr Index step = 1;    ///< terms
+  static constexpr Index pixels = 1;  ///< rows of results, for each row of inputs
+  static constexpr Index rows(Index packets) { return tile_rows(packets); }
+  template <Index height, Index width>
+  using Tile = RegisterTile<height, width>;
+};
+
 /// Multiplies the next `tiles` register tiles of a sweep.
-template <Index rows, Index width>
+template <class Arithmetic, Index rows, Index width>
 void gemm_kernel(Sweep& sweep, Index tiles) {
+  constexpr bool wide = std::same_as<Arithmetic, F32Arithmetic>;
+  constexpr Index step = Arithmetic::step;
   constexpr Index lines = ceil_div(width * Index{sizeof(Packet)}, cache_line);
   const Index length = sweep.run_length;
   if (length < 1) __builtin_unreachable();
-  const std::uintptr_t prefetch_step = sweep.prefetch_step;
+  const std::uintptr_t prefetch_step = step * sweep.prefetch_step;
   std::uintptr_t prefetch = sweep.prefetch;
   Index first = sweep.row;
   do {
     sweep.look_ahead();
-    RegisterTile<rows, width> tile;
+    typename Arithmetic::template Tile<rows, width> tile;
     const float* weights = sweep.weights;
     const Index* run = sweep.runs.data();
     Array<const float*, rows> inputs;
     const Index* const offsets = sweep.rows + first;
     WINOPOOL_UNROLL
     for (Index row = 0; row < rows; ++row) inputs[row] = sweep.inputs + offsets[row];
-    if (length == 1) {
+    if (wide && length == 1) {
       do {
         tile.add(inputs, *run, weights);
         prefetch_lines<lines, Cache::l2>(std::exchange(prefetch, prefetch + prefetch_step));
@@ -140,23 +154,31 @@ void gemm_kernel(Sweep& sweep, Index tiles) {
       do {
         const Index end = *run + length;
 #pragma GCC unroll 2
-        for (Index k = *run; k != end; ++k, weights += width * packet_lanes, prefetch += prefetch_step) {
+        for (Index k = *run; k != end;
+             k += step, weights += step * width * packet_lanes, prefetch += prefetch_step) {
           tile.add(inputs, k, weights);
           prefetch_lines<lines, Cache::l2>(prefetch);  // in L1, they would push out the weights in use
         }
       } while (++run != std::to_address(sweep.runs.end()));
     }
-    tile.template store<(rows + 1 >= tile_rows(width))>(sweep, first);
+    if constexpr (wide) {
+      tile.template store<(rows + 1 >= tile_rows(width))>(sweep, first);
+    } else {
+      tile.finish(sweep, first);
+    }
     first += rows;
   } while (--tiles > 0);
   sweep.row = first;
   sweep.prefetch = prefetch;
 }
 
+using GemmKernels = Array<void (*)(Sweep&, Index), most_tile_rows * isa.gemm_vectors>;
+
 /// By packets, and then by rows.
-inline constexpr auto gemm_kernels = []<Index... i>(std::integer_sequence<Index, i...>) {
-  return Array<void (*)(Sweep&, Index), sizeof...(i)>{
-      gemm_kernel<std::min(i % most_tile_rows + 1, tile_rows(i / most_tile_rows + 1)),
+template <class Arithmetic>
+inline constexpr GemmKernels gemm_kernels = []<Index... i>(std::integer_sequence<Index, i...>) {
+  return GemmKernels{
+      gemm_kernel<Arithmetic, std::min(i % most_tile_rows + 1, Arithmetic::rows(i / most_tile_rows + 1)),
                   i / most_tile_rows + 1>...};
 }(std::make_integer_sequence<Index, most_tile_rows * isa.gemm_vectors>());
 

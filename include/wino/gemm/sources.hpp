@@ -48,6 +48,24 @@ class TapSum {
   Index count_ = 0;
 };
 
+/// Multiplies each column by its factor. Returns whether all the values were finite.
+inline bool scale_rows(float* values, Index rows, Index stride, Index columns, const float* factors) {
+  Vec probe(0);
+  for_each_vector(columns, [&](Index i, Index count) WINOPOOL_INLINE {
+    const Vec factor = load_vec(factors + i);
+    Vec total(0);
+    float* place = values + i;
+#pragma GCC unroll 4
+    for (Index row = 0; row < rows; ++row, place += stride) {
+      const Vec value = load_vec(place, count);
+      total += value;  // of f16 sums, which cannot overflow f32
+      store_vec(place, value * factor, count);
+    }
+    probe = xsimd::fma(total, Vec(0), probe);
+  });
+  return !xsimd::any(xsimd::isnan(probe));
+}
+
 /// Filters that are kept in 16 bits.
 class WidenedFilters final : public WeightSource {
  public:
@@ -55,12 +73,16 @@ class WidenedFilters final : public WeightSource {
 
   void fill(Index column, Range rows, float* to) const override {
     const Panels& panels = weights_.direct_panels;
+    if (narrow_bf16.gain > 0 && weights_.narrow.interleave > 1) return separate(column, rows, to);
     weights_.visit_direct(group_, [to, first = panels.offset(column, rows.begin),
                                    size = rows.size() * panels.width(column)](const auto* from) {
       for_each_vector(size, [=](Index i, Index count) WINOPOOL_INLINE {
         store_vec(to + i, load_vec(from + first + i, count), count);
       });
     });
+    if (narrow_f16.gain > 0 && weights_.narrow.scales != nullptr)
+      scale_rows(to, rows.size(), panels.width(column), panels.width(column),
+                 weights_.narrow.scales + group_ * panels.columns + column);
   }
 
   [[nodiscard]] const void* place(Index column, Index row) const override {
@@ -70,6 +92,24 @@ class WidenedFilters final : public WeightSource {
   }
 
  private:
+  /// From interleaved bf16, in which a word holds two terms of a column.
+  void separate(Index column, Range rows, float* to) const {
+    constexpr Index words = std::max<Index>(narrow_bf16.interleave / 2, 1);
+    const Index width = weights_.direct_panels.width(column);
+    for (Index row = rows.begin; row < rows.end; ++row, to += width) {
+      const auto* const from = static_cast<const float*>(place(column, row / (2 * words) * (2 * words)));
+      for_each_vector(width, [&](Index i, Index count) WINOPOOL_INLINE {
+        Vec both = load_vec(from + words * i, std::min(words * count, lanes));
+        if constexpr (words == 2)
+          both = halve(both, load_vec(from + 2 * i + lanes, std::max<Index>(2 * count - lanes, 0)),
+                       [=](Vec even, Vec odd) { return row % 4 < 2 ? even : odd; });
+        const Bits bits = xsimd::bitwise_cast<std::uint32_t>(both);
+        store_vec(to + i, xsimd::bitwise_cast<float>(row % 2 == 0 ? bits << 16 : bits & Bits(0xffff0000)),
+                  count);
+      });
+    }
+  }
+
   const Weights& weights_;
   Index group_;
 };

@@ -39,6 +39,9 @@ class Activator {
 
   [[nodiscard]] bool clamps() const { return kind_ == Activation::Kind::clamp; }
 
+  [[nodiscard]] float low() const { return low_; }
+  [[nodiscard]] float high() const { return high_; }
+
   /// For one that `clamps()`: a copy in which the compiler can see that.
   [[nodiscard]] Activator as_clamp() const {
     Activator copy = *this;

@@ -14,6 +14,7 @@ struct Destination {
   const Index* output_rows;
   const float* residual;
   const Index* residual_rows;
+  Vec* probe = nullptr;  ///< for sums in f16: it stops being 0 once any is not finite
 
   /// Finishes and stores `rows` rows of `width` vectors. The last of a row has `tail` lanes. If two rows have
   /// one place, the first stays there. Under a clamp the sums stay in their registers, if that is `worth` the
@@ -26,6 +27,19 @@ struct Destination {
     Array<Vec, rows * width> in_memory;
     unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { in_memory[i] = sums[i]; });
     store_rows<width>(in_memory.begin(), {row, row + rows}, column, tail);
+  }
+
+  /// The same, without finishing them.
+  template <Index rows, Index width>
+  [[gnu::always_inline]] void store_as_they_are(const Array<Vec, rows * width>& values, Index row,
+                                                Index column, Index tail) const {
+    WINOPOOL_UNROLL
+    for (Index i = rows - 1; i >= 0; --i) {
+      float* const to = as_base(output + output_rows[row + i] + column);
+      unrolled<width>([&](Index j) WINOPOOL_INLINE {
+        store_vec(to + j * lanes, values[i * width + j], j == width - 1 ? tail : lanes);
+      });
+    }
   }
 
  private:

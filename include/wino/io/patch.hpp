@@ -62,6 +62,15 @@ struct Placed {
   [[nodiscard]] Planes<T> row(Index y) const { return {data + y * step[2], channel_step, step[3]}; }
 };
 
+/// A channels-last tensor of 16-bit values as one of words, if every pixel starts on a word.
+template <class Word, class T>
+std::optional<Grid<Word>> as_pairs(const Grid<T>& grid) {
+  const Index strides = grid.batch_stride | grid.stride[0] | grid.stride[1] | grid.stride[2];
+  if (strides % 2 != 0 || reinterpret_cast<std::uintptr_t>(grid.data) % sizeof(Word) != 0) return {};
+  return Grid<Word>(reinterpret_cast<Word*>(grid.data), grid.batch_stride / 2,
+                    {grid.stride[0] / 2, grid.stride[1] / 2, grid.stride[2] / 2}, grid.extent);
+}
+
 /// Lists the memory under the part of a region that lies inside a tensor.
 template <Layout L, class T>
 void list_memory(const Grid<T>& grid, const Region& region, Lookahead& list) {
@@ -118,6 +127,10 @@ class Reader {
   virtual void expect(const Region& region, Lookahead& list) const = 0;
   /// The tensor itself, if it is already what a patch would be.
   [[nodiscard]] virtual const Grid<const float>* in_place() const = 0;
+  /// Whether it gives the tensor's own values, with no operations on them.
+  [[nodiscard]] virtual bool is_plain() const { return false; }
+  /// A 16-bit tensor itself, if two channels make each word.
+  [[nodiscard]] virtual std::optional<Grid<const float>> in_pairs() const { return {}; }
 
  protected:
   ~Reader() = default;
@@ -139,6 +152,10 @@ class Writer {
   virtual void expect(const Region& region, Lookahead& list) const = 0;
   /// The box itself, if it is f32 in whole or masked vectors of channels.
   [[nodiscard]] virtual std::optional<OutputInPlace> in_place(const Box& box, Range channels) const = 0;
+  /// The same for f16, if two channels make each word and the epilogue only clamps. It has no bias or slopes.
+  [[nodiscard]] virtual std::optional<OutputInPlace> in_pairs(const Box& /*box*/, Range /*pairs*/) const {
+    return {};
+  }
 
  protected:
   ~Writer() = default;

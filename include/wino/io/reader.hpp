@@ -43,6 +43,13 @@ class TensorReader final : public Reader {
     return nullptr;
   }
 
+  [[nodiscard]] bool is_plain() const override { return prologue_.empty(); }
+
+  [[nodiscard]] std::optional<Grid<const float>> in_pairs() const override {
+    if constexpr (sizeof(T) == 2 && L == nhwc) return as_pairs<const float>(grid_);
+    return {};
+  }
+
  private:
   static void clear_margins(const Region& region, Range rows, Range columns, const Patch& patch) {
     for (Index y = 0; y < region.y.count; ++y) {

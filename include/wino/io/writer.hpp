@@ -74,6 +74,15 @@ class TensorWriter final : public Writer {
     return {};
   }
 
+  [[nodiscard]] std::optional<OutputInPlace> in_pairs(const Box& box, Range pairs) const override {
+    if constexpr (std::same_as<T, f16> && L == nhwc) {
+      const auto words = as_pairs<float>(output_);
+      if (words && epilogue_.only_clamps())
+        return OutputInPlace{&epilogue_, nullptr, nullptr, {*words, box, pairs}, {}};
+    }
+    return {};
+  }
+
  private:
   /// Then no element may be stored twice, as that would add to it again.
   [[nodiscard]] bool reads_output() const { return epilogue_.accumulate || output_.data == residual_.data; }

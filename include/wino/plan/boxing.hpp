@@ -69,6 +69,9 @@ inline Index staged_floats(const Job& job, const Box& box, Index groups) {
   return floats;
 }
 
+/// The words of one output's window, packed for 16-bit arithmetic.
+inline Index packed_words(const Job& job) { return round_up(job.weights.direct_panels.depth / 2, lanes); }
+
 /// An item is one box with one set of groups.
 class Boxing {
  public:
@@ -153,14 +156,14 @@ class Boxing {
     if (job.plan.along_rows) return aim_along_rows(job);
     if (!layer.depthwise()) {
       const Index outputs = box_outputs * thin_scale(job);
-      return {outputs, outputs, slice_width / std::max(layer.inputs, layer.outputs)};
+      return {outputs, outputs, job.plan.narrow ? 1 : slice_width / std::max(layer.inputs, layer.outputs)};
     }
     const Index even =
-        round_up(ceil_div(layer.groups, ceil_div(layer.groups, 12 * slice_width)), slice_width);
+        round_up(ceil_div(layer.groups, ceil_div(layer.groups, 12 * slice_width)), 2 * slice_width);
+    const bool small_planes = job.axes[1].output * job.axes[2].output <= box_outputs;
     const Index groups = job.layout == nhwc ? even
-                         : job.axes[1].output * job.axes[2].output <= box_outputs
-                             ? 2 * slice_width
-                             : std::max<Index>(32, lanes);
+                         : small_planes     ? 2 * slice_width
+                                            : std::max<Index>(32, lanes);
     const Index scale = std::clamp<Index>(3 * slice_width / std::min(groups, layer.groups), 1, 4);
     const Index spacing = depthwise_spacing(job.axes[2]);
     const Index outputs = scale * box_outputs;
@@ -184,7 +187,10 @@ class Boxing {
     const auto room = [&] {
       return outputs_in(largest_) > ample_outputs ? isa.l2_bytes * 3 / 8 : max_scratch_bytes * 7 / 8;
     };
-    while (staged_floats(job_, largest_, set_groups_) * Index{sizeof(float)} > room() &&
+    const Index packed = job_.plan.narrow && !job_.layer.depthwise() ? packed_words(job_) : 0;
+    while ((staged_floats(job_, largest_, set_groups_) + packed * outputs_in(largest_)) *
+                   Index{sizeof(float)} >
+               room() &&
            outputs_in(largest_) > 1)
       halve(largest_);
   }

@@ -79,8 +79,9 @@ inline double across_cycles(const Job& job) {
                                         std::min(live[2].stride, live[2].kernel));  // for each output
   const double transposing = outputs * (pixels_read * transposing_cycles(job, layer.all_inputs()) +
                                         transposing_cycles(job, layer.all_outputs()));
+  const double gain = job.plan.narrow ? narrow_of(layer.precisions.arithmetic).gain : 1;
   if (layer.depthwise())
-    return transposing + outputs * real(ceil_div(layer.groups, lanes)) *
+    return transposing + outputs / gain * real(ceil_div(layer.groups, lanes)) *
                              (0.6 * real(panels.depth) + move_cycles * (pixels_read + 1));
   if (takes_dots(layer)) {
     constexpr double row_cycles = 5;
@@ -89,10 +90,15 @@ inline double across_cycles(const Job& job) {
                                     move_cycles * (vectors + 1));
   }
   const double rows = std::min(outputs, real(box_outputs));
-  const double gemm = outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms) *
-                      skipping_share(layer) * job.share_of_own_boxes(0) * job.share_of_own_boxes(1);
+  const double dense = outputs / rows * real(matrices) * gemm_cycles(panels, rows, max_terms);
+  constexpr double window_cycles = 8;  // to start packing one
+  const double packing =
+      outputs * real(matrices) * (window_cycles + real(layer.taps() * (1 + ceil_div(layer.inputs, lanes))));
+  const double gemm =
+      job.plan.narrow ? dense / gain + packing
+                      : dense * skipping_share(layer) * job.share_of_own_boxes(0) * job.share_of_own_boxes(1);
   return transposing +
-         streaming_cycles(gemm, real(matrices * panels.size()) * sizeof(float), outputs / rows) +
+         streaming_cycles(gemm, real(matrices * panels.size()) * (job.plan.narrow ? 2 : 4), outputs / rows) +
          outputs * move_cycles * (pixels_read * real(layer.all_inputs()) + real(layer.all_outputs())) / lanes;
 }
 
@@ -130,13 +136,21 @@ inline double along_rows_cycles(Job job) {
          real(ceil_div(job.axes[1].output, box[2].count)) * real(ceil_div(job.axes[2].output, box[3].count));
 }
 
-/// It goes by the map alone, so that an image's result does not depend on its batch.
-inline bool goes_along_rows(Job job) {
-  job.batch = 1;
-  return can_go_along_rows(job) && along_rows_cycles(job) < across_cycles(job);
+inline double direct_cycles(const Job& job) {
+  return job.plan.narrow ? across_cycles(job) : std::min(across_cycles(job), along_rows_cycles(job));
 }
 
-inline double direct_cycles(const Job& job) { return std::min(across_cycles(job), along_rows_cycles(job)); }
+/// The fastest way for a direct job, whose plan is narrow if its weights allow that. It goes by the map
+/// alone, so that an image's result does not depend on its batch.
+inline Plan settle_direct(Job job) {
+  job.batch = 1;
+  if (job.plan.narrow) {
+    const double narrow = across_cycles(job);
+    job.plan.narrow = false;
+    if (narrow < direct_cycles(job)) return {.narrow = true};
+  }
+  return {.along_rows = can_go_along_rows(job) && along_rows_cycles(job) < across_cycles(job)};
+}
 
 /// Cycles to make the weights of all of one group's points.
 inline double making_cycles(const Job& job) {

@@ -65,7 +65,9 @@ struct Job {
   }
 
   /// Whether the direct GEMM may leave out taps that meet only padding.
-  [[nodiscard]] bool crops_taps() const { return padding_adds_nothing() && weights.dots == nullptr; }
+  [[nodiscard]] bool crops_taps() const {
+    return padding_adds_nothing() && weights.dots == nullptr && !plan.narrow;
+  }
 
   /// If each output along z or y has boxes of its own, which leave out its taps in the padding: the share of
   /// the taps that remain. Otherwise 1. Rows must be long, and much must be saved.

@@ -7,13 +7,26 @@
 
 namespace winopool::detail {
 
-/// The element type in which the filters themselves are kept.
 enum class Precision { f32, f16, bf16 };
 
-inline Precision precision_of(const Values& values) {
-  return values.visit([]<class T>(const T*) {
-    return std::same_as<T, f16> ? Precision::f16 : std::same_as<T, bf16> ? Precision::bf16 : Precision::f32;
-  });
+template <class T>
+inline constexpr Precision precision_of = std::same_as<T, f16>    ? Precision::f16
+                                          : std::same_as<T, bf16> ? Precision::bf16
+                                                                  : Precision::f32;
+
+struct Precisions {
+  Precision filters = Precision::f32;     ///< as they are given, and so kept
+  Precision arithmetic = Precision::f32;  ///< the narrowest that the layer may take
+
+  bool operator==(const Precisions&) const = default;
+};
+
+/// For tensors of type T. The products of two bf16 values are exact in f32, so they need no option.
+template <class T>
+Precisions precisions_of(const Values& filters, const ConvOptions& options) {
+  const Precision given = filters.visit([]<class U>(const U*) { return precision_of<U>; });
+  const bool narrow = std::same_as<T, f16> ? options.f16_arithmetic : given == precision_of<T>;
+  return {given, narrow ? precision_of<T> : Precision::f32};
 }
 
 struct Layer {
@@ -24,12 +37,12 @@ struct Layer {
   PaddingMode padding_mode;
   Activation input_activation;
   Activation activation;
-  Precision precision;
+  Precisions precisions;
   bool is_part = false;          ///< of a transposed layer
   bool packs_each_call = false;  ///< as in training, so that packing is part of a plan's cost
 
   /// For arguments that have passed `check_layer`.
-  Layer(const FilterShape& filters, const ConvOptions& options, Precision type = Precision::f32)
+  Layer(const FilterShape& filters, const ConvOptions& options, Precisions types = {})
       : groups(options.groups),
         inputs(filters.inputs),
         outputs(filters.outputs / options.groups),
@@ -37,7 +50,7 @@ struct Layer {
         padding_mode(options.padding_mode),
         input_activation(options.input_activation),
         activation(options.activation),
-        precision(type) {}
+        precisions(types) {}
 
   bool operator==(const Layer&) const = default;
 

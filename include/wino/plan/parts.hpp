@@ -51,8 +51,9 @@ inline PlannedParts plan_parts(const Transposition& transposition, const ConvOpt
   std::size_t spare = options.max_packed_bytes - least;
   for (std::size_t i = 0; i < parts.layers.size(); ++i) {
     PlannedLayer& part = parts.layers[i];
-    if (i > 0 && check_winograd_applies(part.layer)) continue;
-    ConvOptions own = options;
+    const bool must_be_direct = i > 0 && check_winograd_applies(part.layer);
+    if (must_be_direct && !can_be_narrow(part.layer, layout)) continue;
+    ConvOptions own = must_be_direct ? ConvOptions{.typical_input = options.typical_input} : options;
     own.max_packed_bytes = spare + reserved[i];
     const Choice choice = choose_plan(part.layer, own, layout);
     if (choice.refusal) return {.refusal = concat("in a phase of the transposed layer, ", *choice.refusal)};
@@ -63,10 +64,10 @@ inline PlannedParts plan_parts(const Transposition& transposition, const ConvOpt
 }
 
 inline PlannedParts plan_parts(const FilterShape& filters, const ConvOptions& options, Layout layout,
-                               Precision precision = Precision::f32) {
+                               Precisions precisions = {}) {
   if (auto refusal = Transposition::check(filters, options)) return {.refusal = refusal};
   Transposition transposition(filters, options);
-  transposition.whole.precision = precision;
+  transposition.whole.precisions = precisions;
   return plan_parts(transposition, options, layout);
 }
 

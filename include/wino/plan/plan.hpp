@@ -113,6 +113,7 @@ struct Plan {
   bool compact =
       false;  ///< whether the points' weights are made from the filters during each call, and not packed
   bool along_rows = false;  ///< whether a direct layer's lanes run along the rows, and not across channels
+  bool narrow = false;      ///< whether a direct layer multiplies in 16 bits
 
   bool operator==(const Plan&) const = default;
 };
@@ -123,7 +124,10 @@ inline constexpr Index max_scratch_bytes = (Index{8} << 20) - 128;
 inline std::string describe(const Layer& layer, const Plan& plan) {
   const std::optional<Tile>& tile = plan.tile;
   if (!tile)
-    return concat("direct", layer.depthwise() ? " depthwise" : "", plan.along_rows ? " along rows" : "");
+    return concat("direct", layer.depthwise() ? " depthwise" : "", plan.along_rows ? " along rows" : "",
+                  !plan.narrow                                    ? ""
+                  : layer.precisions.arithmetic == Precision::f16 ? " in f16 arithmetic"
+                                                                  : " in bf16 arithmetic");
   const auto both = [&](Index y, Index x) { return layer.rank() == 1 ? concat(x) : concat(y, "x", x); };
   return concat("winograd F(", both(tile->y.outputs, tile->x.outputs), ", ", both(tile->y.taps, tile->x.taps),
                 ")", tile->pieces() > 1 ? concat(" in ", tile->pieces(), " pieces") : "",

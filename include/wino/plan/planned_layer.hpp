@@ -13,10 +13,10 @@ struct PlannedLayer {
   bool any_algorithm = false;
 
   static PlannedLayer choose(const FilterShape& filters, const ConvOptions& options, Layout layout,
-                             Precision precision = Precision::f32) {
-    const Choice choice = choose_plan(filters, options, layout, precision);
+                             Precisions precisions = {}) {
+    const Choice choice = choose_plan(filters, options, layout, precisions);
     require(choice.refusal);
-    return PlannedLayer{Layer(filters, options, precision)}.with(choice, options);
+    return PlannedLayer{Layer(filters, options, precisions)}.with(choice, options);
   }
 
   [[nodiscard]] PlannedLayer with(const Choice& choice, const ConvOptions& options) const {

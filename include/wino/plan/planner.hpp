@@ -111,6 +111,7 @@ inline Choice choose_plan(const Layer& layer, const ConvOptions& options, Layout
   for (std::size_t i = 0, packed = candidates.size(); may_be_compact && i < packed; ++i)
     candidates.push_back({.tile = candidates[i].tile, .compact = true});
   if (!forced) candidates.emplace_back();
+  if (!forced && can_be_narrow(layer, layout)) candidates.push_back({.narrow = true});
   if (candidates.empty())
     return {.refusal =
                 concat("winograd has no tile ", tiled ? concat("of ", options.tile, " ") : "", "for kernel ",
@@ -120,9 +121,9 @@ inline Choice choose_plan(const Layer& layer, const ConvOptions& options, Layout
 }
 
 inline Choice choose_plan(const FilterShape& filters, const ConvOptions& options, Layout layout,
-                          Precision precision = Precision::f32) {
+                          Precisions precisions = {}) {
   if (auto refusal = check_layer(filters, options)) return {.refusal = refusal};
-  return choose_plan(Layer(filters, options, precision), options, layout);
+  return choose_plan(Layer(filters, options, precisions), options, layout);
 }
 
 }  // namespace winopool::detail::inline WINOPOOL_ISA

@@ -25,7 +25,7 @@ struct Trial {
   /// Without a typical input, it takes one with a mid-sized output. If the window leaves no output, or is
   /// past the limits, it takes a plain one.
   Trial(Layer of, const ConvOptions& options, Layout in) : layer(std::move(of)), layout(in) {
-    layer.precision = Precision::f32;  // as the stages plan it, before they see the filters
+    layer.precisions.filters = Precision::f32;  // as the stages plan it, before they see the filters
     input = options.typical_input.value_or(mid_sized_input());
     input.batch = std::max<Index>(input.batch, 1);
     if (!check_shape("input", input) && !check_shape("output", layer.output_shape(input))) return;

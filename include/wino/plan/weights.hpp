@@ -4,6 +4,7 @@
 #include "wino/gemm/panels.hpp"
 #include "wino/plan/plan.hpp"
 #include "winopool/detail/memory.hpp"
+#include "winopool/simd/narrow.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
@@ -36,6 +37,38 @@ inline bool takes_dots(const Layer& layer) {
          layer.taps() * layer.inputs <= most_terms * lanes;
 }
 
+constexpr Narrow narrow_of(Precision arithmetic) {
+  return arithmetic == Precision::f16 ? narrow_f16 : arithmetic == Precision::bf16 ? narrow_bf16 : Narrow{};
+}
+
+/// The most terms that are added in f16 before their sum moves into f32. They leave an error of 2.4e-3.
+inline constexpr Index f16_terms = 256;
+
+/// Whether a direct layer can multiply in 16 bits. A depthwise one must read its tensor where it lies.
+inline bool can_be_narrow(const Layer& layer, Layout layout) {
+  if (narrow_of(layer.precisions.arithmetic).gain == 0 || layer.input_activation != Activation{} ||
+      takes_dots(layer))
+    return false;
+  return !layer.depthwise() || (layer.precisions.arithmetic == Precision::f16 && layout == nhwc &&
+                                layer.groups % (has_masks ? 2 : 2 * lanes) == 0 &&
+                                layer.padding_mode == PaddingMode::zeros && layer.taps() <= f16_terms);
+}
+
+/// What 16-bit arithmetic knows of its weights.
+struct NarrowWeights {
+  Index interleave = 1;     ///< terms of a column that lie together in `direct`
+  float* scales = nullptr;  ///< for f16: each filter is kept divided by a power of two
+  // As f16, with two channels in each word:
+  float* scale_pairs = nullptr;
+  float* bias_pairs = nullptr;
+  float* filter_pairs = nullptr;  ///< of a depthwise layer
+  /// The sizes, as bits, between which inputs are safe. Packing sets these and the rest.
+  std::uint16_t least = 0;
+  std::uint16_t most = 0;
+  bool usable = false;
+  bool finishes_in_f16 = false;  ///< whether the scales and the bias fit f16
+};
+
 /// Where each part lies. Without memory, only `bytes` and the shapes have meaning.
 struct Weights {
   Panels direct_panels;   ///< rows by tap, then input. All groups of a depthwise layer share one matrix.
@@ -52,20 +85,33 @@ struct Weights {
   float* channel_weights = nullptr;  ///< the guard's, per input channel
   float* profiles = nullptr;         ///< the guard's, per group
   GuardLimits* limits = nullptr;     ///< the same
+  NarrowWeights narrow = {};
   Index bytes;
   bool compact;
   bool finite = true;  ///< whether every weight is, so that a zero times any is 0. Packing sets it.
 
   Weights(const Layer& layer, const Plan& plan, std::byte* memory = nullptr)
       : direct_panels{layer.taps() * layer.inputs, layer.depthwise() ? layer.groups : layer.outputs},
-        precision(layer.depthwise() ? Precision::f32 : layer.precision),  // whose kernel takes no source
+        precision(layer.depthwise() ? Precision::f32  // whose kernel takes no source
+                  : plan.narrow     ? layer.precisions.arithmetic
+                                    : layer.precisions.filters),
         compact(plan.compact) {
     Arena arena(memory);
+    if (plan.narrow && !layer.depthwise()) {
+      direct_panels.depth = round_up(direct_panels.depth, narrow_of(precision).terms);
+      narrow.interleave = narrow_of(precision).interleave;
+    }
     bias = arena.take<float>(layer.all_outputs() + lanes);
     slopes = arena.take<float>(layer.all_outputs() + lanes);
     input_slopes = arena.take<float>(layer.input_activation.slopes.empty() ? 0 : layer.all_inputs() + lanes);
     direct = arena.take<std::byte>((direct_size(layer) + lanes) * element_bytes());
     if (takes_dots(layer)) dots = arena.take<float>(layer.outputs * direct_panels.depth);
+    if (plan.narrow && layer.precisions.arithmetic == Precision::f16) {
+      narrow.scales = arena.take<float>(layer.all_outputs() + panel_width + lanes);
+      narrow.scale_pairs = arena.take<float>(layer.all_outputs() / 2 + lanes);
+      narrow.bias_pairs = arena.take<float>(layer.all_outputs() / 2 + lanes);
+      narrow.filter_pairs = arena.take<float>(layer.depthwise() ? pair_panels().size() + lanes : 0);
+    }
     if (plan.tile) {
       point_panels = {plan.tile->pieces() * layer.inputs, layer.outputs};
       points = compact ? 0 : plan.tile->points();
@@ -81,6 +127,9 @@ struct Weights {
   [[nodiscard]] Index direct_size(const Layer& layer) const {
     return layer.all_outputs() / direct_panels.columns * direct_panels.size();
   }
+
+  /// The shape of a depthwise layer's filters in `narrow.filter_pairs`.
+  [[nodiscard]] Panels pair_panels() const { return {direct_panels.depth, direct_panels.columns / 2}; }
 
   /// Of the bias and the slopes alone.
   static std::size_t post_op_bytes(const Layer& layer) {

@@ -11,7 +11,7 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 /// The bits of f16 or bf16 values, twice as many as a `Vec` holds.
 using Halves = xsimd::batch<std::int16_t, Architecture>;
 
-#if defined(WINOPOOL_SVE) || (defined(WINOPOOL_NEON) && defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC))
+#ifdef WINOPOOL_F16
 inline constexpr bool compares_f16 = true;
 
 [[gnu::always_inline]] inline Halves largest_f16(Halves a, Halves b) {

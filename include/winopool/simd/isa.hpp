@@ -37,12 +37,32 @@ struct Isa {
 
 }  // namespace winopool::detail
 
+// The 16-bit arithmetic that there is. Intel's server cores, which AMX marks, multiply bf16 no faster than
+// f32.
+#if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC) || XSIMD_WITH_SVE
+#define WINOPOOL_F16 1
+#endif
+#if defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC) ||                                                  \
+    (defined(__AVX512BF16__) && defined(__AVX512VL__) && defined(__AVX512DQ__) && defined(__FMA__) && \
+     !defined(__AMX_BF16__))
+#define WINOPOOL_BF16 1
+#endif
+#if defined(WINOPOOL_F16) && defined(WINOPOOL_BF16)
+#define WINOPOOL_NARROW _f16_bf16
+#elif defined(WINOPOOL_F16)
+#define WINOPOOL_NARROW _f16
+#elif defined(WINOPOOL_BF16)
+#define WINOPOOL_NARROW _bf16
+#else
+#define WINOPOOL_NARROW
+#endif
+
 // WINOPOOL_ISA names the inline namespace that keeps each instruction set's operators and kernels apart.
 #define WINOPOOL_PASTE_TOKENS(a, b) a##b
 #define WINOPOOL_PASTE(a, b) WINOPOOL_PASTE_TOKENS(a, b)
 #if XSIMD_WITH_AVX512BW && defined(__AVX512VL__)
 #define WINOPOOL_AVX512 1
-#define WINOPOOL_ISA avx512
+#define WINOPOOL_ISA WINOPOOL_PASTE(avx512, WINOPOOL_NARROW)
 #define WINOPOOL_ISA_ROW "AVX-512", 6, 4, 1, 1 << 20, 8, 1, 1, false, true
 #elif XSIMD_WITH_FMA3_AVX2 && !XSIMD_WITH_AVX512F
 #define WINOPOOL_AVX2 1
@@ -56,12 +76,12 @@ struct Isa {
 #define WINOPOOL_ISA_ROW "SSE", 5, 2, 1, 256 << 10, 6, 1, 1, false, false
 #elif XSIMD_WITH_SVE && __ARM_FEATURE_SVE_BITS > 128
 #define WINOPOOL_SVE 1
-#define WINOPOOL_ISA WINOPOOL_PASTE(sve, __ARM_FEATURE_SVE_BITS)
+#define WINOPOOL_ISA WINOPOOL_PASTE(WINOPOOL_PASTE(sve, __ARM_FEATURE_SVE_BITS), WINOPOOL_NARROW)
 #define WINOPOOL_ISA_ROW "SVE", 5, 4, 2, 1 << 20, 8, 2, 1, true, false
 #elif XSIMD_WITH_NEON64
 // SVE at 128 bits lands here too: NEON is as wide, and has paired loads and by-element FMAs.
 #define WINOPOOL_NEON 1
-#define WINOPOOL_ISA neon
+#define WINOPOOL_ISA WINOPOOL_PASTE(neon, WINOPOOL_NARROW)
 #define WINOPOOL_ISA_ROW "NEON", 5, 4, 2, 1 << 20, 8, 2, 2, true, false
 #else
 #error "winopool needs SSE2 or NEON, which a flag has turned off"
