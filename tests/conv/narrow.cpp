@@ -44,8 +44,9 @@ struct Scene {
     wp::PhaseTimes counts;
     const auto y = conv(x, {.times = &counts});
     const auto exact = problem.exact(test::flatten(x));
+    const bool asked = std::same_as<T, wp::f16> && is_available<T>;
     CHECK(test::relative_error(test::flatten(y), exact) <=
-          test::error_bound<T>(exact, conv.describe(x.shape())));
+          (asked ? test::f16_arithmetic_bound : test::error_bound<T>(exact)));
     test::BackwardsPool pool{7};
     CHECK(test::relative_error(test::flatten(conv(x, {.executor = pool})), test::flatten(y)) == 0);
     return counts;

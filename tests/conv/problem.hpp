@@ -91,10 +91,12 @@ struct Problem {
   }
 };
 
+inline constexpr double f16_arithmetic_bound = 3e-3;
+
 /// The documented bound on the relative L2 error.
 template <class T>
 double error_bound(const std::vector<double>& exact, const std::string& plan = {}) {
-  if (mentions(plan, " f16 arithmetic")) return 3e-3;
+  if (mentions(plan, " f16 arithmetic")) return f16_arithmetic_bound;
   return std::same_as<T, float> ? 1e-5 : 1.1 * rounding_error<T>(exact);
 }
 
