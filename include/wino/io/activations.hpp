@@ -65,9 +65,9 @@ class Activator {
         return unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = in_memory[i]; });
       }
     }
-    // A register tile is large enough to repay a branch.
-    if (n <= 4 || has_low_) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = at_least(x[i], Vec(low_)); });
-    if (n <= 4 || has_high_) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = at_most(x[i], Vec(high_)); });
+    // Four vectors repay a branch.
+    if (n < 4 || has_low_) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = at_least(x[i], Vec(low_)); });
+    if (n < 4 || has_high_) unrolled<n>([&](Index i) WINOPOOL_INLINE { x[i] = at_most(x[i], Vec(high_)); });
   }
 
  private:

@@ -118,7 +118,7 @@ void output_pass(const Pass& given, Index outputs) {
   const Lines points = given.points;
   const Points along = given.along;
   const Array<float, max_pairs + 1> rescale = rescales[pairs][along.packed_pairs];
-  Pass::for_each_vector(given, [&](float* to, const float* from) WINOPOOL_INLINE {
+  const auto transform = [&](float* to, const float* from, Index count, bool infinity) WINOPOOL_INLINE {
     Array<Vec, 2 * pairs + 1> v;
     WINOPOOL_UNROLL
     for (Index i = 0; i <= 2 * pairs; ++i) {
@@ -134,14 +134,20 @@ void output_pass(const Pass& given, Index outputs) {
       Vec y = i == 0 ? v[0] + folded[0][0] : folded[0][i % 2];  // the first pair is +1 and -1
       WINOPOOL_UNROLL
       for (Index pair = 1; pair < pairs; ++pair) y = add_scaled(y, pair_powers[pair][i], folded[pair][i % 2]);
-      if (i + 1 == outputs) {
+      if (i + 1 == count) {
         store_vec(to + i * pixels.step,
-                  along.infinity ? y + load_vec(from + along.infinity_slot * points.step) : y);
+                  infinity ? y + load_vec(from + along.infinity_slot * points.step) : y);
         break;
       }
       store_vec(to + i * pixels.step, y);
     }
-  });
+  };
+  // The commonest case, three taps and an even tile, has a loop without branches.
+  if (!rescaled && along.infinity && outputs == 2 * pairs)
+    return Pass::for_each_vector(
+        given, [&](float* to, const float* from) WINOPOOL_INLINE { transform(to, from, 2 * pairs, true); });
+  Pass::for_each_vector(given, [&](float* to, const float* from)
+                                   WINOPOOL_INLINE { transform(to, from, outputs, along.infinity); });
 }
 
 /// u = G g, for `taps` taps. In the weight gradient, the gradients of a tile's outputs take their place. It

@@ -79,6 +79,7 @@ template <class T>
 
 /// Of two values without a sign, by that order.
 [[gnu::always_inline]] inline Vec larger_size(Vec a, Vec b) {
+  if constexpr (!XSIMD_WITH_SSE2) return largest(a, b);  // which spares GCC a move
   return xsimd::bitwise_cast<float>(
       xsimd::max(xsimd::bitwise_cast<std::int32_t>(a), xsimd::bitwise_cast<std::int32_t>(b)));
 }
