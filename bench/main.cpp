@@ -200,6 +200,8 @@ Row measure(const Layer& layer, const Settings& settings) try {
   if (settings.is_fused() && (!layer.is_conv() || settings.mode != "compare"))
     throw std::invalid_argument(
         "padding modes and operations on the input are only for convolution, in --mode compare");
+  if (settings.f16_arithmetic && (!layer.is_conv() || settings.dtype != "f16"))
+    throw std::invalid_argument("--f16-arithmetic is only for convolution, with --dtype f16");
   const Operands operands = random_operands(layer, settings);
   if (settings.is_fused()) return compare_fused(layer, operands, settings);
   if (settings.training && layer.is_conv()) return compare_conv_step(layer, operands, settings);

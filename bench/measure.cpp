@@ -14,6 +14,8 @@ constexpr double turn_ms = 5;
 constexpr int least_turns = 3;
 /// Page faults are a small part of a run this long.
 constexpr double long_run_ms = 1000;
+/// The library's bound on the relative L2 error of a plan that multiplies and adds in f16.
+constexpr double f16_arithmetic_bound = 3e-3;
 
 /// Appends the time of one run or more, and returns their sum.
 double take_turn(const Contender& contender, std::vector<double>& samples) {
@@ -90,9 +92,11 @@ double checked_error(const Contender& contender, const Expected& expected) {
   contender.run();
   if (expected.values.empty()) return NAN;
   const std::vector<float> got = contender.output();
+  const bool sums_in_f16 = contender.plan.find(" in f16 arithmetic") != std::string::npos;
   double worst = 0;
   std::size_t first = 0;
-  for (const auto& [name, size, allowed] : expected.parts) {
+  for (const auto& [name, size, usual_bound] : expected.parts) {
+    const double allowed = sums_in_f16 ? f16_arithmetic_bound : usual_bound;
     const auto count = static_cast<std::size_t>(size);
     const double error = relative_error(std::span(got).subspan(first, count),
                                         std::span(expected.values).subspan(first, count));

@@ -15,6 +15,7 @@ wp::ConvOptions options_of(const Layer& layer, const Settings& settings) {
   options.typical_input = layer.input;
   options.algorithm = tools::to_algorithm(settings.algorithm);
   options.tile = settings.tile;
+  options.f16_arithmetic = settings.f16_arithmetic;
   return options;
 }
 
@@ -25,9 +26,12 @@ double fell_back(const wp::PhaseTimes& counts) {
 
 template <class Operator, class T, wp::Layout L>
 OurConv make(const Layer& layer, const Operands& operands, const Settings& settings) {
-  const auto build = [shape = layer.filter_shape(), options = options_of(layer, settings), &operands] {
-    return Operator({operands.weights, shape}, operands.bias, options);
-  };
+  // The library multiplies in bf16 only if the filters have that type too.
+  using Weight = std::conditional_t<std::same_as<T, wp::bf16>, wp::bf16, float>;
+  const auto weights =
+      std::make_shared<std::vector<Weight>>(operands.weights.begin(), operands.weights.end());
+  const auto build = [weights, shape = layer.filter_shape(), options = options_of(layer, settings),
+                      &operands] { return Operator({*weights, shape}, operands.bias, options); };
   const auto call = std::make_shared<Call<Operator, T, L>>(build(), layer, operands, settings.threads);
   typename Operator::Call arguments{.executor = call->executor, .workspace = call->workspace};
   if (settings.input_affine) {
@@ -48,8 +52,8 @@ OurConv make(const Layer& layer, const Operands& operands, const Settings& setti
 
 /// A training step, with everything that it needs.
 template <class T, wp::Layout L>
-struct Step : Call<wp::ConvTraining<T, L>, T, L> {
-  Step(const Layer& layer, const Operands& operands, const Settings& settings)
+struct ConvStep : Call<wp::ConvTraining<T, L>, T, L> {
+  ConvStep(const Layer& layer, const Operands& operands, const Settings& settings)
       : Call<wp::ConvTraining<T, L>, T, L>(
             wp::ConvTraining<T, L>(layer.filter_shape(), options_of(layer, settings),
                                    layer.transposed ? wp::ConvKind::transposed : wp::ConvKind::ordinary),
@@ -87,7 +91,7 @@ struct Step : Call<wp::ConvTraining<T, L>, T, L> {
 
 OurStep our_conv_step(const Layer& layer, const Operands& operands, const Settings& settings) {
   return tools::with_format(settings.dtype, settings.layout, [&]<class T, wp::Layout L>() {
-    const auto step = std::make_shared<Step<T, L>>(layer, operands, settings);
+    const auto step = std::make_shared<ConvStep<T, L>>(layer, operands, settings);
     const auto run = [step] {
       for (const std::size_t product : {0U, 1U, 2U}) step->run(product);
     };

@@ -24,6 +24,9 @@ Settings parse_settings(int argc, char** argv) {
       app.add_flag("--training", settings.training, "Time the forward pass plus all gradients");
   app.add_flag("--input-affine", settings.input_affine,
                "Time a scale and shift of each input channel beside a pass of their own");
+  app.add_flag("--f16-arithmetic", settings.f16_arithmetic,
+               "Let a convolution with --dtype f16 multiply and add in f16, where the processor can")
+      ->excludes(training);
   app.add_flag("--alone", settings.alone, "Check against oneDNN, but do not time it");
   app.add_flag("--square-tiles", settings.square_tiles, "Make a sweep quicker by trying only square tiles");
 

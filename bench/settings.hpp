@@ -24,6 +24,7 @@ struct Settings {
   std::string padding_mode = "zeros";
   std::string input_activation = "none";
   bool input_affine = false;
+  bool f16_arithmetic = false;
   bool training = false;
   bool alone = false;
   bool square_tiles = false;

@@ -154,6 +154,8 @@ Source open_like_output(const std::string& flag, const std::string& path, const 
 
 ConvArguments conv_arguments(const Flags& flags, const Source& input) {
   const ConvFlags& conv = flags.conv;
+  if (conv.f16_arithmetic && flags.dtype != "f16")
+    throw std::invalid_argument("--f16-arithmetic needs --dtype f16, but the type is " + flags.dtype);
   std::optional<Source> file;
   if (conv.filters == 0) file.emplace(conv.weights);
   const std::optional<wp::FilterShape> given =
@@ -176,6 +178,7 @@ ConvArguments conv_arguments(const Flags& flags, const Source& input) {
   options.algorithm = tools::to_algorithm(conv.algorithm);
   options.tile = to_extents("--tile", conv.tile);
   if (conv.max_packed_bytes) options.max_packed_bytes = *conv.max_packed_bytes;
+  options.f16_arithmetic = conv.f16_arithmetic;
   check_conv(bank, options, flags);
 
   ConvArguments arguments{.filter_shape = bank,

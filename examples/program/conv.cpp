@@ -1,4 +1,7 @@
 // The `conv` command.
+#include <algorithm>
+#include <variant>
+
 #include "examples/program/run.hpp"
 #include "tools/common/gradients.hpp"
 #include "tools/common/transposed.hpp"
@@ -6,14 +9,28 @@
 namespace program {
 namespace {
 
+using Weights = std::variant<std::vector<float>, std::vector<wp::bf16>>;
+
+/// The library multiplies in bf16 only if the filters have that type too, and a .npy file cannot hold it. So
+/// the weights of a bf16 layer become bf16 if that changes none of them.
+template <class T>
+Weights load_weights(Source& source) {
+  std::vector<float> values = source.values();
+  const auto is_bf16 = [](float value) { return static_cast<float>(wp::bf16(value)) == value; };
+  if (std::same_as<T, wp::bf16> && std::ranges::all_of(values, is_bf16))
+    return std::vector<wp::bf16>(values.begin(), values.end());
+  return values;
+}
+
 template <template <class, wp::Layout> class Operator, class T, wp::Layout L>
 Summary build_and_run(ConvArguments& arguments, Source& input, const Flags& flags, Outputs& outputs) {
   wp::Tensor<T, L> y(arguments.output);
   std::optional<Operator<T, L>> conv;
   double setup_ms = 0;
   {  // The operator keeps its own copy of the weights.
-    const std::vector<float> weights = arguments.weights.values();
-    const wp::Filters<float> filters(weights, arguments.filter_shape);
+    const Weights weights = load_weights<T>(arguments.weights);
+    const wp::AnyFilters filters{std::visit([](const auto& values) { return wp::Values(values); }, weights),
+                                 arguments.filter_shape};
     setup_ms = tools::milliseconds([&] { conv.emplace(filters, arguments.bias, arguments.options); });
   }
   wp::ConvCall<T, L> call{.input_scale = arguments.input_scale,

@@ -92,6 +92,8 @@ void add_conv_flags(CLI::App& command, Flags& flags) {
   command.add_option("--tile", conv.tile, "Force a Winograd output tile")->type_name("LIST");
   command.add_option("--max-packed-bytes", conv.max_packed_bytes, "Cap the size of the packed weights")
       ->check(CLI::NonNegativeNumber);
+  command.add_flag("--f16-arithmetic", conv.f16_arithmetic,
+                   "Let f16 tensors be multiplied and added in f16, where the processor can");
 }
 
 void check_conv_training(const Flags& flags) {
@@ -105,6 +107,7 @@ void check_conv_training(const Flags& flags) {
       {"--input-scale", !conv.input_scale.empty()},
       {"--input-shift", !conv.input_shift.empty()},
       {"--residual", !conv.residual.empty()},
+      {"--f16-arithmetic", conv.f16_arithmetic},
       {"--padding-mode other than zeros", conv.padding_mode != "zeros"}};
   for (const auto& [flag, is_given] : inference_only)
     if (is_given) throw CLI::ExcludesError("--grad-output", flag);

@@ -25,6 +25,7 @@ struct ConvFlags {
   std::string algorithm = "auto";
   std::string tile;
   std::optional<std::size_t> max_packed_bytes;
+  bool f16_arithmetic = false;
   std::string grad_weights;
   std::string grad_bias;
 };

@@ -65,6 +65,33 @@ def test_every_kind_of_input_passes_the_check(bench: Program, kind: str, layout:
     assert [row["name"] for row in rows] == ["square", "grouped", "volume"]
 
 
+def test_f16_arithmetic_passes_the_check(bench: Program) -> None:
+    for row in results(bench, TRANSPOSED, "--dtype f16 --f16-arithmetic --alone"):
+        assert float(row["error"] or 0) <= (3e-3 if " in f16 arithmetic" in row["plan"] else 2**-11)
+
+
+@pytest.mark.parametrize(
+    ("layers", "flags"),
+    [(CONV, ""), (CONV, "--dtype bf16"), (CONV, "--dtype f16 --training"), (POOL, "--dtype f16")],
+    ids=["f32", "bf16", "training", "pool"],
+)
+def test_f16_arithmetic_is_only_for_f16_inference(bench: Program, layers: str, flags: str) -> None:
+    Path("layers.csv").write_text(layers)
+    assert "--f16-arithmetic" in bench.refusal(f"layers.csv --f16-arithmetic {flags}")
+
+
+def test_bf16_layers_get_bf16_filters(bench: Program) -> None:
+    wide, narrow = (
+        int(
+            results(bench, CONV, f"--mode setup --name square --algorithm direct --dtype {dtype}")[0][
+                "packed_bytes"
+            ]
+        )
+        for dtype in ("f32", "bf16")
+    )
+    assert narrow < wide
+
+
 def test_sweep_tries_only_what_applies(bench: Program) -> None:
     square, strided = results(bench, CONV, "--mode sweep --group a")
     assert all(choice in square["forced"] for choice in ("direct=", "2x2=", "4x6=", "6x6="))

@@ -79,6 +79,34 @@ def test_operations_on_the_input(winopool: Program, shape: tuple[int, ...]) -> N
     assert_output_is(correlate(np.pad(np.where(x < 0, slopes * x, x), [(0, 0), (0, 0), (1, 1), (1, 1)]), w))
 
 
+def test_f16_arithmetic(winopool: Program) -> None:
+    x, w = saved("x", 1, 64, 6, 7).astype(np.float16), saved("w", 32, 64, 1, 1)
+    np.save("x", x)
+    assert "arithmetic" not in winopool.run(CONV)
+    bound = 3e-3 if " in f16 arithmetic" in winopool.run(CONV + "--f16-arithmetic") else 2**-11
+    expected = correlate(x, w)
+    assert np.linalg.norm(np.load("y.npy") - expected) <= bound * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("flags", ["", "--dtype bf16", "--dtype f16 --grad-output x.npy --grad-input dx.npy"])
+def test_f16_arithmetic_is_only_for_f16_inference(winopool: Program, flags: str) -> None:
+    saved("x", 1, 2, 6, 7)
+    saved("w", 2, 2, 1, 1)
+    assert "--f16-arithmetic" in winopool.refusal(CONV + f"--f16-arithmetic {flags}")
+
+
+@pytest.mark.parametrize("excess", [0, 2**-12])
+def test_weights_become_bf16_only_if_all_are_exact(winopool: Program, excess: float) -> None:
+    w = np.ones((32, 64, 1, 1), np.float32)
+    w[:, ::2] = -1  # so that the excess is all that is left of a sum
+    w[-1, -1] += excess
+    np.save("w", w)
+    np.save("x", np.ones((1, 64, 6, 7), np.float32))
+    report = winopool.run(CONV + "--dtype bf16")
+    assert not (excess and "bf16 arithmetic" in report)
+    np.testing.assert_array_equal(np.load("y.npy"), correlate(np.load("x.npy"), w))
+
+
 def test_transposed(winopool: Program) -> None:
     x, w, b = saved("x", 2, 4, 5, 6), saved("w", 4, 3, 3, 3), saved("b", 6)
     winopool.run(CONV + "--transposed --stride 2 --padding 1 --output-padding 1,0 --groups 2 --bias b.npy")
