@@ -12,6 +12,7 @@
 
 #include "pool/common/geometry.hpp"
 #include "winopool/detail/memory.hpp"
+#include "winopool/detail/sharing.hpp"
 #include "winopool/view.hpp"
 
 namespace winopool {
@@ -111,19 +112,32 @@ void expand(const PoolAxes& axes, const std::byte* record, const View<std::int64
   const Grid<std::int64_t> to(indices);
   const Index bytes = label_bytes(axes);
   const Volume counts{label_count(axes[0]), label_count(axes[1]), label_count(axes[2])};
+  const Index channels = indices.shape().channels;
+  // With more channels than labels, each label's position is found once for a pixel.
+  const Index listed = bytes == 1 && label_unit(axes, -1) < channels ? label_unit(axes, -1) : 0;
+  Array<std::int64_t, 256> positions{};
   const auto expand_pixel = [&](std::int64_t* pixel, const Array<Reach, max_rank>& window) {
     const bool empty = window[0].count == 0 || window[1].count == 0 || window[2].count == 0;
     Volume first_label;
     for (Index i = 0; i < max_rank; ++i) first_label[i] = window[i].first / axes[i].dilation % counts[i];
-    for (Index c = 0; c < indices.shape().channels; ++c) {
-      Index label = 0;
-      for (Index i = 0; i < bytes; ++i) label |= std::to_integer<Index>(*record++) << (8 * i);
+    const auto position = [&](Index label) {
+      Digits digits(label);
       Index flat = 0;
-      for (Index i = max_rank - 1, unit = 1; i >= 0; label /= counts[i], unit *= axes[i--].input) {
-        const Index tap = label % counts[i] - first_label[i];
+      for (Index i = max_rank - 1, unit = 1; i >= 0; unit *= axes[i--].input) {
+        const Index tap = digits.next(counts[i]) - first_label[i];
         flat += (window[i].first + (tap < 0 ? tap + counts[i] : tap) * axes[i].dilation) * unit;
       }
-      pixel[c * to.channel_stride] = empty ? -1 : flat;
+      return empty ? -1 : flat;
+    };
+    for (Index label = 0; label < listed; ++label) positions[label] = position(label);
+    const std::byte* next = std::exchange(record, record + channels * bytes);
+    const Index step = to.channel_stride;
+    for (Index c = 0; c < channels && listed > 0; ++c)
+      pixel[c * step] = positions[std::to_integer<Index>(next[c])];
+    for (Index c = 0; c < channels && listed == 0; ++c) {
+      Index label = 0;
+      for (Index i = 0; i < bytes; ++i) label |= std::to_integer<Index>(*next++) << (8 * i);
+      pixel[c * step] = position(label);
     }
   };
   for (Index image = 0; image < indices.shape().batch; ++image)

@@ -4,54 +4,12 @@
 
 #include "wino/detail/stopwatch.hpp"
 #include "wino/direct/inputs.hpp"
+#include "wino/direct/sheet_kernel.hpp"
 #include "wino/gemm/sources.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
 
-/// Some output channels of one group, over one plane.
-struct SheetProduct {
-  const float* pixels;
-  std::span<const Index> terms;  ///< offsets in the sheets
-  const float* weights;
-  Index weight_step;  ///< between terms
-  Index positions;
-  float* results;
-  Index result_step;  ///< between channels
-};
-
-/// It may overrun the positions by less than two vectors.
-template <Index outputs>
-void sheet_kernel(const SheetProduct& given) {
-  const SheetProduct product = given;  // a copy, which the stores cannot alias
-  Index x = 0;
-  const auto cover = [&]<Index n>() WINOPOOL_INLINE {
-    for (; x + (n - 2) * lanes < product.positions; x += n * lanes) {
-      Array<Vec, outputs * n> sums{};
-      const float* weights = product.weights;
-      for (const Index term : product.terms) {
-        const float* const from = as_base(product.pixels + term + x);
-        Array<Vec, outputs> w;
-        unrolled<outputs>([&](Index j) WINOPOOL_INLINE { w[j] = Vec(weights[j]); });
-        unrolled<n>([&](Index i) WINOPOOL_INLINE {
-          const Vec value = in_register(load_vec(from + i * lanes));
-          unrolled<outputs>(
-              [&](Index j) WINOPOOL_INLINE { sums[j * n + i] = xsimd::fma(w[j], value, sums[j * n + i]); });
-        });
-        weights += product.weight_step;
-      }
-      unrolled<outputs * n>([&](Index i) WINOPOOL_INLINE {
-        store_vec(product.results + i / n * product.result_step + x + i % n * lanes, sums[i]);
-      });
-    }
-  };
-  cover.template operator()<sheet_vectors(outputs)>();
-  if constexpr (outputs == 1) cover.template operator()<4>();
-  cover.template operator()<2>();
-}
-
 struct AlongRowsScratch {
-  static constexpr Index overrun = 2 * lanes;
-
   OffsetList terms;
   Index result_step;
   Index result_channels;
@@ -62,7 +20,7 @@ struct AlongRowsScratch {
 
   AlongRowsScratch(const Job& job, const Box& box, Index groups, Arena& arena)
       : terms(job.weights.direct_panels.depth, arena),
-        result_step(round_up(Sheets(job.axes, box[2].count, box[3].count).floats + overrun, lanes)),
+        result_step(round_up(Sheets(job.axes, box[2].count, box[3].count).floats + least_positions, lanes)),
         result_channels(std::max({sheet_outputs, groups, job.layout == nhwc ? 2 * lanes : 0})),
         results(arena.take<float>(result_channels * result_step)),
         widened(arena.take<float>(
@@ -71,7 +29,7 @@ struct AlongRowsScratch {
             job.layout == nhwc
                 ? spread(round_up(std::max(groups * job.layer.inputs, result_channels), lanes)) * result_step
                 : 0)),
-        pixels(arena.take<float>(staged_floats(job, box, groups) + overrun)) {}
+        pixels(arena.take<float>(staged_floats(job, box, groups) + least_positions)) {}
 };
 
 class AlongRows {
@@ -88,32 +46,76 @@ class AlongRows {
   }
 
   void compute(const Writer& writer, Stopwatch& stopwatch) const {
-    for_each_plane(box_, job_.layer.output_channels(groups_, {0, job_.layer.outputs}), [&](Region region) {
-      stage(region);
-      stopwatch.lap(&PhaseTimes::input);
-      Range& pending = region.channels;
-      const auto flush = [&] {
-        stopwatch.lap(&PhaseTimes::gemm);
-        write(writer, region);
-        stopwatch.lap(&PhaseTimes::output);
-        pending.begin = pending.end;
-      };
-      pending.end = pending.begin;
-      for (Index group = groups_.begin; group < groups_.end; ++group) {
-        const float* const matrix = weights_of(group);
-        for (Index output = 0; output < job_.layer.outputs; output += sheet_outputs) {
-          const Index count = std::min(sheet_outputs, job_.layer.outputs - output);
-          if (pending.size() + count > scratch_.result_channels) flush();
-          multiply(matrix, group, {output, output + count},
-                   scratch_.results + pending.size() * scratch_.result_step);
-          pending.end += count;
-        }
-      }
-      flush();
-    });
+    for_each_plane(box_, job_.layer.output_channels(groups_, {0, job_.layer.outputs}),
+                   [&](const Region& region) {
+                     stage(region);
+                     stopwatch.lap(&PhaseTimes::input);
+                     const auto place = writer.in_planes(region);
+                     if (!place || !store_from_registers(*place))
+                       store_through_scratch(writer, region, stopwatch);
+                     stopwatch.lap(&PhaseTimes::gemm);
+                   });
   }
 
  private:
+  /// Calls `function(count, product)` for each register tile's output channels, in order.
+  template <class Function>
+  void for_each_product(const Function& function) const {
+    const Panels& panels = job_.weights.direct_panels;
+    for (Index group = groups_.begin; group < groups_.end; ++group) {
+      const float* const matrix = weights_of(group);
+      for (Index output = 0; output < job_.layer.outputs; output += sheet_outputs) {
+        const Index column = job_.layer.depthwise() ? group : output;
+        const Index panel = column & -panel_width;
+        function(
+            std::min(sheet_outputs, job_.layer.outputs - output),
+            SheetProduct{scratch_.pixels + (group - groups_.begin) * job_.layer.inputs * sheets_.floats,
+                         scratch_.terms.all(), matrix + panels.offset(panel) + (column - panel),
+                         panels.width(panel), sheets_.positions, scratch_.results, scratch_.result_step});
+      }
+    }
+  }
+
+  /// Returns whether it did: a row at a time pays only if rows are long.
+  [[nodiscard]] bool store_from_registers(const OutputInPlace& place) const {
+    const Index columns = box_[3].count;
+    const bool flat = box_[2].count == 1 || (sheets_.x.slots == columns && place.output.rows_adjoin(columns));
+    const Index positions = flat ? sheets_.positions : columns;
+    if (positions < 3 * least_positions) return false;
+    Index channel = 0;
+    for_each_product([&](Index count, SheetProduct product) {
+      product.positions = positions;
+      product.result_step = place.output.channel_step;
+      product.bias = place.bias + channel;
+      product.clamp = &place.epilogue->activate;
+      for (Index y = 0; y < (flat ? 1 : box_[2].count); ++y, product.pixels += sheets_.x.slots) {
+        product.results =
+            place.output.data + (channel * place.output.channel_step + y * place.output.step[2]);
+        run_sheet_kernel(count, product);
+      }
+      channel += count;
+    });
+    return true;
+  }
+
+  void store_through_scratch(const Writer& writer, Region region, Stopwatch& stopwatch) const {
+    Range& pending = region.channels;
+    const auto flush = [&] {
+      stopwatch.lap(&PhaseTimes::gemm);
+      write(writer, region);
+      stopwatch.lap(&PhaseTimes::output);
+      pending.begin = pending.end;
+    };
+    pending.end = pending.begin;
+    for_each_product([&](Index count, SheetProduct product) {
+      if (pending.size() + count > scratch_.result_channels) flush();
+      product.results += pending.size() * scratch_.result_step;
+      run_sheet_kernel(count, product);
+      pending.end += count;
+    });
+    flush();
+  }
+
   void list_terms() const {
     const auto& [y, x, count, floats, positions] = sheets_;
     if (scratch_.terms.holds({1, box_[2].count, box_[3].count, groups_.size()})) return;
@@ -171,18 +173,6 @@ class AlongRows {
       WidenedFilters(weights, group)
           .fill(column, {0, panels.depth}, scratch_.widened + panels.offset(column));
     return scratch_.widened;
-  }
-
-  void multiply(const float* matrix, Index group, Range outputs, float* results) const {
-    static constexpr Array<void (*)(const SheetProduct&), sheet_outputs> kernels{
-        sheet_kernel<1>, sheet_kernel<2>, sheet_kernel<3>, sheet_kernel<4>};
-    const Panels& panels = job_.weights.direct_panels;
-    const Index column = job_.layer.depthwise() ? group : outputs.begin;
-    const Index panel = column & -panel_width;
-    kernels[outputs.size() - 1](
-        {scratch_.pixels + (group - groups_.begin) * job_.layer.inputs * sheets_.floats, scratch_.terms.all(),
-         matrix + panels.offset(panel) + (column - panel), panels.width(panel), sheets_.positions, results,
-         scratch_.result_step});
   }
 
   const Job& job_;

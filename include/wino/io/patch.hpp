@@ -156,6 +156,8 @@ class Writer {
   [[nodiscard]] virtual std::optional<OutputInPlace> in_pairs(const Box& /*box*/, Range /*pairs*/) const {
     return {};
   }
+  /// The region itself, if it is f32 with a row's pixels side by side, and the epilogue only clamps.
+  [[nodiscard]] virtual std::optional<OutputInPlace> in_planes(const Region& /*region*/) const { return {}; }
 
  protected:
   ~Writer() = default;

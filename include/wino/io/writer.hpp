@@ -83,6 +83,15 @@ class TensorWriter final : public Writer {
     return {};
   }
 
+  [[nodiscard]] std::optional<OutputInPlace> in_planes(const Region& region) const override {
+    if constexpr (std::same_as<T, float>) {
+      const Placed<float> planes(output_, region);
+      if (planes.step[3] == 1 && epilogue_.only_clamps())
+        return OutputInPlace{&epilogue_, bias_ + region.channels.begin, nullptr, planes, {}};
+    }
+    return {};
+  }
+
  private:
   /// Then no element may be stored twice, as that would add to it again.
   [[nodiscard]] bool reads_output() const { return epilogue_.accumulate || output_.data == residual_.data; }

@@ -141,7 +141,7 @@ class Boxing {
     const Index least_groups =
         job.layout == nhwc ? std::min(lanes / std::min(layer.inputs, layer.outputs), layer.groups) : 1;
     const Index sheets = large.count * layer.inputs;
-    const Index outputs = std::clamp<Index>(cached / (sheets * least_groups), 512, 2048);
+    const Index outputs = std::clamp<Index>(cached / (sheets * least_groups), 512, 6144);
     const Index plane = std::min(outputs, job.axes[1].output * job.axes[2].output);
     const Index least_rows =
         std::min(4 * (large.y.slots - cached) + 1, job.axes[1].output);  // for little halo
