@@ -20,11 +20,13 @@ class DirectDriver {
     Arena arena;
     if (job_.plan.along_rows) {
       scratch<AlongRowsScratch>(arena);
+    } else if (job_.layer.depthwise() && job_.plan.narrow) {
+      scratch<NarrowDepthwiseScratch>(arena);
     } else if (job_.layer.depthwise()) {
-      job_.plan.narrow ? void(scratch<NarrowDepthwiseScratch>(arena))
-                       : void(scratch<DepthwiseScratch>(arena));
+      scratch<DepthwiseScratch>(arena);
     } else {
-      job_.plan.narrow ? void(scratch<NarrowScratch>(arena)) : void(scratch<DirectScratch>(arena));
+      if (job_.plan.narrow) scratch<NarrowScratch>(arena);
+      if (!job_.plan.narrow) scratch<DirectScratch>(arena);
       const Lookahead list(arena);
     }
     return arena.used();

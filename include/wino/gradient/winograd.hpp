@@ -8,30 +8,10 @@
 
 #include "wino/gradient/direct.hpp"
 #include "wino/gradient/noise.hpp"
+#include "wino/io/reader_from.hpp"
 #include "wino/winograd/block.hpp"
 
 namespace winopool::detail::inline WINOPOOL_ISA {
-
-/// A tensor without its first channels.
-class ReaderFrom final : public Reader {
- public:
-  ReaderFrom(const Reader& reader, Index channel) : reader_(reader), channel_(channel) {}
-
-  void read(const Region& region, const Patch& patch, const PixelSizes& sizes) const override {
-    reader_.read(moved(region), patch, sizes);
-  }
-  void expect(const Region& region, Lookahead& list) const override { reader_.expect(moved(region), list); }
-  [[nodiscard]] const Grid<const float>* in_place() const override { return nullptr; }
-
- private:
-  [[nodiscard]] Region moved(Region region) const {
-    region.channels = {region.channels.begin + channel_, region.channels.end + channel_};
-    return region;
-  }
-
-  const Reader& reader_;
-  Index channel_;
-};
 
 class WinogradGradient {
  public:
