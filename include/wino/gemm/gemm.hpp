@@ -71,14 +71,16 @@ template <class Function>
                run + runs_at_once >= runs && k + terms >= left.run_length);
 }
 
-/// What stays the same throughout a product that takes about this many register tiles.
-inline Sweep start_sweep(const Product& product, Index tiles) {
+/// What stays the same throughout a product that takes about this many register tiles for each `terms` terms.
+inline Sweep start_sweep(const Product& product, Index tiles, Index terms) {
   Sweep sweep;
   sweep.rows = product.left.rows.data();
   sweep.result_stride = product.result_stride;
   sweep.lookahead = product.lookahead.data();
   sweep.lookahead_end = sweep.lookahead + product.lookahead.size();
-  sweep.lookahead_step = product.lookahead.empty() ? 0 : ceil_div(std::ssize(product.lookahead), tiles);
+  sweep.lookahead_step = product.lookahead.empty() ? 0
+                                                   : ceil_div(std::ssize(product.lookahead),
+                                                              tiles * ceil_div(product.panels.depth, terms));
   return sweep;
 }
 
@@ -91,8 +93,7 @@ void multiply(const Product& product) {
   Index tiles = ceil_div(rows, Arithmetic::rows(first_width / packet_lanes));
   Index short_tile = rows / tiles;
 
-  Sweep sweep = start_sweep(product, tiles * ceil_div(product.columns.size(), panel_width) *
-                                         ceil_div(product.panels.depth, product.terms));
+  Sweep sweep = start_sweep(product, tiles * ceil_div(product.columns.size(), panel_width), product.terms);
   sweep.prefetch_step =
       to_size(ceil_div(first_width * Index{sizeof(float)}, tiles));  // each tile takes a share
   for (Index column = product.columns.begin; column < product.columns.end; column += panel_width) {

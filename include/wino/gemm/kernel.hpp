@@ -102,7 +102,11 @@ class RegisterTile {
         return sweep.destination->store<rows, width, common>(sums, row, sweep.column, sweep.tail);
       }
     }
-    unrolled<rows * width>([&](Index i) WINOPOOL_INLINE { eigen::pstoreu(result(i), sums_[i]); });
+    unrolled<rows>([&](Index i) WINOPOOL_INLINE {
+      float* const to = as_base(result(i * width));
+      unrolled<width>([&](Index j)
+                          WINOPOOL_INLINE { eigen::pstoreu(to + j * packet_lanes, sums_[i * width + j]); });
+    });
   }
 
   template <class Same>

@@ -107,8 +107,7 @@ inline void skip_zeros(const Product& product, Index width, float* paused) {
   Leg leg{.rows = rows,
           .prefetch_panel_bytes = product.panels.depth * panel_width * element_bytes,
           .paused = paused};
-  Sweep sweep = start_sweep(
-      product, ceil_div(rows * width, skipping_width) * ceil_div(product.panels.depth, mask_terms));
+  Sweep sweep = start_sweep(product, ceil_div(rows * width, skipping_width), mask_terms);
   sweep.results = product.results;
   sweep.column = 0;
   sweep.tail = std::min(product.columns.size(), width) - (width - packet_lanes);

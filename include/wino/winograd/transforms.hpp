@@ -67,11 +67,11 @@ void input_pass(const Pass& given) {
   const Lines pixels = given.pixels;
   const Lines points = given.points;
   const Points along = given.along;
-  Pass::for_each_vector(given, [&](const float* from, float* to) WINOPOOL_INLINE {
+  const auto transform = [&](const float* from, float* to, bool infinity) WINOPOOL_INLINE {
     Array<Vec, finite + 1> d;
     WINOPOOL_UNROLL
     for (Index i = 0; i < finite; ++i) d[i] = load_vec(from + i * pixels.step);
-    if (along.infinity) {
+    if (infinity) {
       d[finite] = load_vec(from + finite * pixels.step);
       store_vec(to + along.infinity_slot * points.step, apply<pairs>(matrices.all, &d[1]));
     }
@@ -85,7 +85,12 @@ void input_pass(const Pass& given) {
         store_vec(to + (2 * pair + 2) * points.step, add_scaled(even, -pair_points[pair], odd));
       }
     }
-  });
+  };
+  if (along.infinity)
+    return Pass::for_each_vector(
+        given, [&](const float* from, float* to) WINOPOOL_INLINE { transform(from, to, true); });
+  Pass::for_each_vector(given,
+                        [&](const float* from, float* to) WINOPOOL_INLINE { transform(from, to, false); });
 }
 
 /// pair_points[pair]^i, as a table so that it folds to a constant.
