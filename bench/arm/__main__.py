@@ -1,4 +1,4 @@
-"""Models the batch-1 layers of the `3x3` and `2d` groups on Neoverse N1 and V1, beside Arm Compute Library.
+"""Models convolutions and poolings from bench/layers on Neoverse N1 and V1, beside Arm Compute Library.
 
 A run with neither --name nor --setting regenerates the tables of docs/arm.md.
 """
@@ -12,18 +12,24 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 
 from bench.arm.cycles import total
+from bench.arm.layers import LAYERS
 from bench.arm.runs import ROOT, SETTINGS, Model, build_plugin, model
-from bench.arm.tables import Models, tables
-from bench.peers.layer import Layer, read_layers
+from bench.arm.tables import Models, Results, tables
+from bench.peers.layer import Layer
 
 GENERATED = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 SLOW_PRODUCTS = 10**9  # a convolution with more takes QEMU about ten seconds for each setting
+PEERS = ["acl", "neon"]
+VARIANTS = ["sve", "nchw", "f16", "bf16"]
+ARITHMETICS = ["f16-arithmetic", "bf16-arithmetic"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev arm-model", description=__doc__)
     parser.add_argument(
-        "--name", nargs="+", help="only the layers or groups that match, as in 'resnet-*' or 2d"
+        "--name",
+        nargs="+",
+        help="only these layers, as in 'resnet-*', or groups: 3x3, 1x1, strided, depthwise, 2d",
     )
     parser.add_argument(
         "--setting", nargs="+", choices=SETTINGS, help="only these; `training` is for pooling"
@@ -35,24 +41,24 @@ def parse_arguments() -> argparse.Namespace:
 def select_layers(patterns: list[str]) -> list[Layer]:
     return [
         layer
-        for file in ("conv.csv", "pool.csv")
-        for layer in read_layers(ROOT / "bench/layers" / file)
-        if layer.group in ("3x3", "2d") and layer.batch == 1
+        for layer in LAYERS
         if any(fnmatch(layer.name, pattern) or pattern == layer.group for pattern in patterns)
     ]
 
 
 def usual_settings(layer: Layer) -> list[str]:
     if layer.kind != "conv":
-        return list(SETTINGS)
+        return [*PEERS, *VARIANTS, "training"]
+    if layer.group != "3x3":
+        return PEERS + ARITHMETICS
     products = math.prod((layer.channels, layer.filters, *layer.kernel, *layer.output_size))
-    return ["acl", "neon"] if products > SLOW_PRODUCTS else [name for name in SETTINGS if name != "training"]
+    return PEERS if products > SLOW_PRODUCTS else PEERS + VARIANTS + ARITHMETICS
 
 
 def describe(title: str, modelled: Model, hot: int) -> str:
     """The blocks that it lists are priced for the first core."""
     cycles = "".join(f" {core.name} {total(blocks):>11,.0f}" for core, blocks in modelled.blocks.items())
-    lines = [f"{title:<29}{cycles:>30}  {modelled.plan}"]
+    lines = [f"{title:<36}{cycles:>30}  {modelled.plan}"]
     blocks = next(iter(modelled.blocks.values()))
     for block in blocks[:hot]:
         share = block.cycles / total(blocks)
@@ -65,7 +71,7 @@ def main() -> None:
     arguments = parse_arguments()
     layers = select_layers(arguments.name or ["*"])
     if not layers:
-        sys.exit(f"no batch-1 layer of the groups 3x3 and 2d matches {' '.join(arguments.name)}")
+        sys.exit(f"no modelled layer matches {' '.join(arguments.name)}")
 
     if "training" in (arguments.setting or []) and any(layer.kind == "conv" for layer in layers):
         sys.exit("--setting training is for pooling only: add --name 2d")
@@ -82,10 +88,10 @@ def main() -> None:
         results = list(zip(layers, threads.map(model_layer, layers), strict=True))
     if arguments.name or arguments.setting:
         return
-    by_marker = tables(
-        conv={layer.name: models for layer, models in results if layer.kind == "conv"},
-        pool={layer.name: models for layer, models in results if layer.kind != "conv"},
-    )
+    by_group: dict[str, Results] = {}
+    for layer, models in results:
+        by_group.setdefault(layer.group, {})[layer.name] = models
+    by_marker = tables(by_group)
     page = ROOT / "docs/arm.md"
     text = page.read_text(encoding="utf-8")
     text = GENERATED.sub(lambda match: f"{match[1]}\n{by_marker[match[2]]}\n\n{match[3]}", text)

@@ -89,7 +89,7 @@ def disassemble(codes: Iterable[str]) -> dict[str, list[str]]:
 
 
 def price(counts: Counts, core: Core) -> list[Block]:
-    """The costliest block comes first."""
+    """The costliest block comes first. An instruction that the core lacks is an error."""
     listings = disassemble(counts)
     # The nop keeps a region from being empty, where llvm-mca skips its only instruction.
     source = [
@@ -99,7 +99,7 @@ def price(counts: Counts, core: Core) -> list[Block]:
         "-iterations=1",
         "-all-views=false",
         "-summary-view",
-        "-skip-unsupported-instructions=any",
+        "-skip-unsupported-instructions=lack-sched",
         "-json",
     ]
     report = run(

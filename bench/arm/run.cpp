@@ -33,12 +33,14 @@ void mark() { getppid(); }
 
 int main(int argc, char** argv) try {
   if (argc != 7)
-    throw std::invalid_argument("the arguments are CSV LAYER LAYOUT DTYPE forward|training FOLDER");
+    throw std::invalid_argument(
+        "the arguments are CSV LAYER LAYOUT DTYPE forward|f16-arithmetic|training FOLDER");
   bench::Settings settings;
   settings.layers = argv[1];
   settings.names = {argv[2]};
   settings.layout = argv[3];
   settings.dtype = argv[4];
+  settings.f16_arithmetic = std::string_view(argv[5]) == "f16-arithmetic";
   settings.training = std::string_view(argv[5]) == "training";
   const fs::path folder = argv[6];
 

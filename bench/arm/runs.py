@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.arm.cycles import N1, SVE_BITS, V1, Block, Core, price, read_counts, run
+from bench.arm.layers import LAYERS
 from bench.peers.layer import Array, Layer, normal
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,6 +19,12 @@ PLUGIN = CACHE / "count_blocks.so"
 ACL_LIBRARIES = ROOT / ".env/arm64/libarm-compute-dev/usr/lib/aarch64-linux-gnu"
 # Relative L2 distance: both sides' Winograd error in f32, and else the type's unit round-off.
 TOLERANCES = {"f32": 2e-5, "f16": 2**-11, "bf16": 2**-8}
+F16_ARITHMETIC_TOLERANCE = 3e-3  # the library's bound
+QEMU_CPUS = {
+    "neon": "neoverse-n1",
+    "neon86": "max,sve=off,sme=off,pauth=off",
+    "sve256": f"max,sve{SVE_BITS}=on,pauth=off",
+}
 
 
 @dataclass(frozen=True)
@@ -27,24 +34,23 @@ class Setting:
     layout: str = "nhwc"
     dtype: str = "f32"
     mode: str = "forward"
+    cores: tuple[Core, ...] = (N1, V1)
 
     @property
     def runner(self) -> Path:
         return ROOT / f"build-{self.target}/bench/arm" / self.program
-
-    @property
-    def cores(self) -> tuple[Core, ...]:
-        return (N1, V1) if self.target == "neon" else (V1,)
 
 
 ACL = Setting(program="run_acl")
 SETTINGS = {
     "acl": ACL,
     "neon": Setting(),
-    "sve": Setting(target="sve256"),
+    "sve": Setting(target="sve256", cores=(V1,)),
     "nchw": Setting(layout="nchw"),
     "f16": Setting(dtype="f16"),
     "bf16": Setting(dtype="bf16"),
+    "f16-arithmetic": Setting(target="neon86", dtype="f16", mode="f16-arithmetic"),
+    "bf16-arithmetic": Setting(target="neon86", dtype="bf16", cores=(V1,)),
     "training": Setting(mode="training"),
 }
 
@@ -77,18 +83,16 @@ def write_operands(layer: Layer, setting: Setting, folder: Path) -> None:
 def emulate(layer: Layer, setting: Setting, folder: Path) -> None:
     """Leaves the files `blocks`, `output` and, last, `plan` in the folder."""
     write_operands(layer, setting, folder)
-    cpu = "neoverse-n1" if setting.target == "neon" else f"max,sve{SVE_BITS}=on,pauth=off"
     qemu = [
         "qemu-aarch64",
         "-L",
         "/usr/aarch64-linux-gnu",
         "-cpu",
-        cpu,
+        QEMU_CPUS[setting.target],
         "-E",
         f"LD_LIBRARY_PATH={ACL_LIBRARIES}",
     ]
-    table = ROOT / "bench/layers" / ("conv.csv" if layer.kind == "conv" else "pool.csv")
-    arguments = [str(table), layer.name, setting.layout, setting.dtype, setting.mode, str(folder)]
+    arguments = [str(LAYERS[layer]), layer.name, setting.layout, setting.dtype, setting.mode, str(folder)]
     plan = run([*qemu, "-plugin", f"{PLUGIN},out={folder / 'blocks'}", setting.runner, *arguments])
     (folder / "plan").write_text(plan.strip())
 
@@ -96,7 +100,7 @@ def emulate(layer: Layer, setting: Setting, folder: Path) -> None:
 def acl_results(layer: Layer) -> Path:
     """The peer's run is kept until the layer or a program that made it changes."""
     sources = b"".join(path.read_bytes() for path in (ACL.runner, PLUGIN, Path(__file__)))
-    folder = CACHE / layer.name / hashlib.sha256(sources + repr(layer).encode()).hexdigest()
+    folder = CACHE / layer.group / layer.name / hashlib.sha256(sources + repr(layer).encode()).hexdigest()
     if not (folder / "plan").exists():
         shutil.rmtree(folder.parent, ignore_errors=True)
         folder.mkdir(parents=True)
@@ -127,6 +131,7 @@ def model(layer: Layer, setting: Setting) -> Model:
         emulate(layer, setting, folder)
         ours, theirs = read_output(layer, setting, folder), read_output(layer, ACL, peer)
         distance = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
-        if not distance <= TOLERANCES[setting.dtype]:
+        sums_in_f16 = " in f16 arithmetic" in (folder / "plan").read_text()
+        if not distance <= (F16_ARITHMETIC_TOLERANCE if sums_in_f16 else TOLERANCES[setting.dtype]):
             sys.exit(f"{layer.name}, {setting}: the output is {distance:.2g} from Arm Compute Library's")
         return load_model(setting, folder)

@@ -1,13 +1,20 @@
 // Arm Compute Library as a contender: 2-D layers in NHWC and f32, on one thread.
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "bench/arm/subject.hpp"
+
+// The library has a namespace `requires`, so it comes after the headers that need the keyword.
+#define requires acl_requires
 #include <arm_compute/runtime/NEON/NEScheduler.h>
+#include <arm_compute/runtime/NEON/functions/NEConvolutionLayer.h>
+#include <arm_compute/runtime/NEON/functions/NEDepthwiseConvolutionLayer.h>
 #include <arm_compute/runtime/NEON/functions/NEPoolingLayer.h>
 #include <arm_compute/runtime/NEON/functions/NEWinogradConvolutionLayer.h>
 #include <arm_compute/runtime/Tensor.h>
-
-#include <algorithm>
-#include <memory>
-
-#include "bench/arm/subject.hpp"
+#undef requires
 
 namespace bench {
 namespace {
@@ -16,8 +23,16 @@ namespace acl = arm_compute;
 
 struct Operation {
   acl::Tensor input, weights, bias, output;
-  acl::NEWinogradConvolutionLayer conv;
-  acl::NEPoolingLayer pool;
+  std::unique_ptr<acl::IFunction> function;
+  std::string name;
+
+  template <class Function, class... Arguments>
+  void configure(const char* function_name, const Arguments&... arguments) {
+    auto made = std::make_unique<Function>();
+    made->configure(&input, arguments...);
+    function = std::move(made);
+    name = function_name;
+  }
 };
 
 unsigned narrow(wp::Index value) { return static_cast<unsigned>(value); }
@@ -61,23 +76,33 @@ acl::PadStrideInfo steps_of(const Layer& layer) {
           narrow(layer.padding[0])};
 }
 
-acl::IFunction& configure_conv(Operation& op, const Layer& layer, const Operands& operands) {
-  describe(op.weights, {layer.output.channels, layer.input.channels, layer.kernel});
-  describe(op.bias, {1, layer.output.channels, {1, 1}});
-  op.conv.configure(&op.input, &op.weights, &op.bias, &op.output, steps_of(layer), {},
-                    /*enable_fast_math=*/true);
+/// A layer with groups must be depthwise.
+void configure_conv(Operation& op, const Layer& layer, const Operands& operands) {
+  const wp::Index filters = layer.output.channels;
+  describe(op.weights, layer.groups > 1 ? wp::Shape{1, filters, layer.kernel}
+                                        : wp::Shape{filters, layer.input.channels, layer.kernel});
+  describe(op.bias, {1, filters, {1, 1}});
+  const auto configure = [&]<class Function>(const char* name, const auto&... more) {
+    op.configure<Function>(name, &op.weights, &op.bias, &op.output, steps_of(layer), more...);
+  };
+  if (layer.groups > 1)
+    configure.operator()<acl::NEDepthwiseConvolutionLayer>("NEDepthwiseConvolutionLayer");
+  else if (layer.kernel.volume() == 1 || layer.stride.volume() > 1)
+    configure.operator()<acl::NEConvolutionLayer>("NEConvolutionLayer");
+  else
+    configure.operator()<acl::NEWinogradConvolutionLayer>("NEWinogradConvolutionLayer",
+                                                          acl::ActivationLayerInfo(),
+                                                          /*enable_fast_math=*/true);
   fill(op.weights, operands.weights, narrow(layer.kernel.volume()));
   fill(op.bias, operands.bias);
-  return op.conv;
 }
 
-acl::IFunction& configure_pool(Operation& op, const Layer& layer) {
+void configure_pool(Operation& op, const Layer& layer) {
   const acl::PoolingLayerInfo info(layer.pool_kind == "max" ? acl::PoolingType::MAX : acl::PoolingType::AVG,
                                    acl::Size2D(narrow(layer.kernel[1]), narrow(layer.kernel[0])),
                                    acl::DataLayout::NHWC, steps_of(layer),
                                    /*exclude_padding=*/layer.pool_kind != "avg-include-pad");
-  op.pool.configure(&op.input, &op.output, info);
-  return op.pool;
+  op.configure<acl::NEPoolingLayer>("NEPoolingLayer", &op.output, info);
 }
 
 }  // namespace
@@ -87,13 +112,15 @@ Contender subject(const Layer& layer, const Operands& operands, const Settings& 
   const auto op = std::make_shared<Operation>();
   describe(op->input, layer.input);
   describe(op->output, layer.output);
-  acl::IFunction& function =
-      layer.is_conv() ? configure_conv(*op, layer, operands) : configure_pool(*op, layer);
+  if (layer.is_conv())
+    configure_conv(*op, layer, operands);
+  else
+    configure_pool(*op, layer);
   fill(op->input, operands.input);
   op->output.allocator()->allocate();
-  function.run();  // the first run transforms and packs the weights
-  return {.plan = layer.is_conv() ? "NEWinogradConvolutionLayer" : "NEPoolingLayer",
-          .run = [op, &function] { function.run(); },
+  op->function->run();  // the first run transforms and packs the weights
+  return {.plan = op->name,
+          .run = [op] { op->function->run(); },
           .output = [op] { return to_values(op->output); }};
 }
 
