@@ -114,8 +114,8 @@ TEMPLATE_TEST_CASE("16-bit arithmetic keeps its bound at 2048 channels, on 16-bi
   }
   const wp::PhaseTimes counts = scene.check();
   CHECK((counts.narrow_boxes > 0 && !fell_back(counts)) == is_available<TestType>);
-  const wp::Conv<TestType, wp::nhwc> conv(scene.problem.any_filters(),
-                                          allow_narrow<test::Format<TestType, wp::nhwc>>(scene.problem));
+  const wp::ConvOptions options = allow_narrow<test::Format<TestType, wp::nhwc>>(scene.problem);
+  const wp::Conv<TestType, wp::nhwc> conv(scene.problem.any_filters(), options);
   if (is_available<TestType>) CHECK(conv.packed_bytes() < scene.problem.weights.size() * 21 / 10);
 }
 

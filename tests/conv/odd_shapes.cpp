@@ -80,11 +80,13 @@ TEMPLATE_TEST_CASE("innermost axes of extent 1 drop out", "[conv][odd]", test::F
     layer.axes[0] = any_axis(random.between(1, 4), random.between(1, 2), random);
     if (i % 4 != 0)
       layer.axes[1] = {random.between(20, 60), random.pick({3, 5, 7, 11}), random.pick({1, 1, 2}), 1, 1, 2};
-    const std::string plan =
-        run<TestType>(layer, i % 2 == 0 ? wp::Algorithm::direct : wp::Algorithm::winograd, random);
-    if (layer.axes[1].kernel == 3 && layer.axes[1].stride == 1 && i % 2 == 1)
-      CHECK(test::mentions(plan, "F(1x"));
+    run<TestType>(layer, i % 2 == 0 ? wp::Algorithm::direct : wp::Algorithm::winograd, random);
   }
+  const reference::Layer column{.inputs = 9, .outputs = 20, .axes = {{{}, {50, 3}, {}}}};
+  const test::Problem problem(column, 2, random);
+  CHECK(test::mentions(
+      test::trial<wp::Conv, TestType>(problem, problem.options(wp::Algorithm::winograd, 4), {}, random),
+      "F(1x4, 1x3)"));
 }
 
 TEMPLATE_TEST_CASE("depthwise lines run along any axis", "[conv][odd]", test::F32Nchw, test::F32Nhwc) {

@@ -180,12 +180,16 @@ class StreamedRun {
       for (; vectors_ >= lone_run && taps.step <= vectors_ * F::width && taps.count > 0;
            --taps.count, from += taps.step)
         add<true>([&](Index element) WINOPOOL_INLINE { return F::load(from + element); });
-    for (; taps.count >= streamed_taps; taps.count -= streamed_taps, from += streamed_taps * taps.step)
+    for (; taps.count >= streamed_taps; taps.count -= streamed_taps, from += streamed_taps * taps.step) {
+      Array<const typename F::Input*, streamed_taps> starts;
+      unrolled<streamed_taps>([&](Index tap)
+                                  WINOPOOL_INLINE { starts[tap] = as_base(from + tap * taps.step); });
       add([&](Index element) WINOPOOL_INLINE {
         static_assert(streamed_taps == 8);
-        const auto at = [&](Index tap) WINOPOOL_INLINE { return F::load(from + element + tap * taps.step); };
+        const auto at = [&](Index tap) WINOPOOL_INLINE { return F::load(starts[tap] + element); };
         return F::merge(F::merge(at(0), at(1), at(2)), F::merge(at(3), at(4), at(5)), F::merge(at(6), at(7)));
       });
+    }
     if (taps.count == 0) return;
     add([&](Index element) WINOPOOL_INLINE {
       typename F::State state = F::load(from + element);
