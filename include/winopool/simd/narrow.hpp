@@ -107,7 +107,7 @@ template <Index half>
 #endif
 
 #if XSIMD_WITH_SVE
-using SveWords [[gnu::arm_sve_vector_bits(__ARM_FEATURE_SVE_BITS)]] = svfloat32_t;
+using SveWords = svfloat32_t __attribute__((arm_sve_vector_bits(__ARM_FEATURE_SVE_BITS)));
 
 [[gnu::always_inline]] inline SveWords repeat_four(const float* from, SveWords /*like*/) {
   return svld1rq_f32(svptrue_b8(), from);
