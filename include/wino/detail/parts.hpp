@@ -12,9 +12,12 @@ namespace winopool::detail::inline WINOPOOL_ISA {
 /// Packs a transposed layer's bias and slopes into `Weights::post_op_bytes`.
 inline PostOps pack_post_ops(const Layer& whole, const Values& bias, std::byte* storage) {
   auto* const biases = reinterpret_cast<float*>(storage);
-  float* const slopes = biases + whole.all_outputs() + lanes;
+  float* const slopes = biases + Weights::post_op_floats(whole);
   pack_bias(bias, whole.all_outputs(), biases);
   pack_slopes(whole.activation, whole.all_outputs(), slopes);
+  for (float* const values : {biases, slopes})
+    for (Index i = whole.all_outputs(); i < Weights::post_op_floats(whole); ++i)
+      values[i] = values[i - whole.all_outputs()];
   return {biases, slopes, whole.activation};
 }
 

@@ -24,14 +24,24 @@ class PhaseWriter final : public Writer {
   [[nodiscard]] std::optional<OutputInPlace> in_place(const Box& box, Range channels) const override {
     const Index outputs = layer_.whole.all_outputs();
     const Index first = channels.begin % outputs;
-    if (first + channels.size() > outputs) return {};
-    const Box placed = place(box, channels.begin / outputs);
-    for (Index axis = 0; axis < max_rank; ++axis)
-      if (kept(placed, axis).size() != box[axis + 1].count) return {};
-    return writer_.in_place(placed, {first, first + channels.size()});
+    const Range phases{channels.begin / outputs, ceil_div(channels.end, outputs)};
+    const Box placed = place(box, phases.begin);
+    for (const Box& end : {placed, place(box, phases.end - 1)})
+      for (Index axis = 0; axis < max_rank; ++axis)
+        if (kept(end, axis).size() != box[axis + 1].count) return {};
+    const auto result = writer_.in_place(placed, {first, first + channels.size()});
+    return phases.size() == 1 || (result && adjoin(phases, box, *result)) ? result : std::nullopt;
   }
 
  private:
+  /// Whether some phases are neighbouring pixels with no gap between them, and so pass for one wide pixel.
+  [[nodiscard]] bool adjoin(Range phases, const Box& box, const OutputInPlace& place) const {
+    const Index dense = layer_.axes[2].stride * layer_.whole.all_outputs();
+    return phases.begin % part_[2].size() + phases.size() <= part_[2].size() && box[3].count > 1 &&
+           box[3].step == 1 && place.output.step[3] == dense &&
+           (place.residual.data == nullptr || place.residual.step[3] == dense);
+  }
+
   [[nodiscard]] Box place(Box box, Index number) const {
     const Volume phase = phase_at(part_, number);
     for (Index axis = 0; axis < max_rank; ++axis)

@@ -131,9 +131,12 @@ struct Weights {
   /// The shape of a depthwise layer's filters in `narrow.filter_pairs`.
   [[nodiscard]] Panels pair_panels() const { return {direct_panels.depth, direct_panels.columns / 2}; }
 
-  /// Of the bias and the slopes alone.
+  /// A transposed layer's bias and slopes repeat, for a kernel whose columns run on into the next phase.
+  static Index post_op_floats(const Layer& layer) {
+    return layer.all_outputs() + std::max(slice_width, skipping_width) + lanes;
+  }
   static std::size_t post_op_bytes(const Layer& layer) {
-    return 2 * to_size(layer.all_outputs() + lanes) * sizeof(float);
+    return 2 * to_size(post_op_floats(layer)) * sizeof(float);
   }
 
   /// In storage of any alignment.
